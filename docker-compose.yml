@@ -1,5 +1,5 @@
 # A whole trueup to look at: `docker compose up --build --wait`, then open http://127.0.0.1:8642.
-# It has one broker and no authentication, so it is not for production. See docs/deploying.md.
+# It has one broker and no authentication, so it is not for production. See docs/guides/deploying.md.
 name: trueup
 
 x-trueup: &trueup

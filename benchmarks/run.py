@@ -1,4 +1,4 @@
-"""Measure trueup on a local Kafka, and print the table of docs/performance.md. With no MEASURES, all are run.
+"""Measure trueup on a local Kafka, and print the table of docs/internals/performance.md. With no MEASURES, all are run.
 
 Afterwards every topic that a worker wrote is audited, and a difference from the replay fails the run.
 """

@@ -1,4 +1,4 @@
-# docs/monitoring.md says what to do about each, under its name.
+# docs/guides/monitoring.md says what to do about each, under its name.
 groups:
   - name: trueup
     rules:

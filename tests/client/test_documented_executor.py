@@ -3,7 +3,7 @@ from pathlib import Path
 
 import psutil
 
-PAGE = Path(__file__).parents[2] / "docs" / "connecting.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "connecting.md"
 
 
 async def test_the_executor_in_the_docs_is_short_and_works(log, trueup, connection, tmp_path):

@@ -7,7 +7,7 @@ from trueup.core.settings import Settings, cluster_settings
 from trueup.files.policy import policy_from
 from trueup.messages.settings import ClusterSettings
 
-PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "settings.md"
 
 
 def documented():

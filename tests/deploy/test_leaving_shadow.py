@@ -8,7 +8,11 @@ from tests.support.records import read_json
 from tests.support.rig import names
 from trueup.messages.fields import Reason
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "deploying.md").read_text().partition("## From shadow")[2]
+GUIDE = (
+    (Path(__file__).parents[2] / "docs" / "guides" / "deploying.md")
+    .read_text()
+    .partition("## From shadow")[2]
+)
 SHADOW, TRADE = (
     shlex.split(text.replace("\\\n", "")) for text in re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)
 )

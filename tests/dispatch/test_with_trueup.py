@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.support.processes import flags
 from tests.support.records import read_json
 
-PAGE = Path(__file__).parents[2] / "docs" / "agent-and-dispatch.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "agent-and-dispatch.md"
 
 
 async def test_the_documented_jobs_run_update_and_survive_lost_records(log, trueup, connection, tmp_path):

@@ -10,7 +10,7 @@ from tests.support.records import read_json
 from tests.support.rig import PARTITIONS, intent, job_of, names, status
 from tests.support.waiting import eventually
 
-DOCS = Path(__file__).parents[2] / "docs" / "monitoring.md"
+DOCS = Path(__file__).parents[2] / "docs" / "guides" / "monitoring.md"
 
 
 async def test_metrics_and_json_logs_tell_what_the_worker_did(rig):

@@ -100,7 +100,7 @@ def test_each_alert_fires_on_its_trouble_and_none_in_health(tmp_path):
     promtool("check", "rules", ALERTS)
     promtool("test", "rules", tmp_path / "tests.yaml")
     documented = re.findall(
-        r"^\| `(Trueup\w+)` \|", (ROOT / "docs" / "monitoring.md").read_text(), re.MULTILINE
+        r"^\| `(Trueup\w+)` \|", (ROOT / "docs" / "guides" / "monitoring.md").read_text(), re.MULTILINE
     )
     assert set(RULES) == {alert for alert, *_ in TROUBLES} == set(documented)
 

@@ -28,7 +28,7 @@ LISTENERS = {
 }
 SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
 
-_DOCS = Path(__file__).parents[2] / "docs" / "security.md"
+_DOCS = Path(__file__).parents[2] / "docs" / "guides" / "security.md"
 _RESOURCES = {"topic": 2, "group": 3, "transactional-id": 5}
 _OPERATIONS = {"Read": 3, "Write": 4, "Create": 5, "Describe": 8, "DescribeConfigs": 10}
 _LITERAL, _PREFIXED, _ALLOW = 3, 4, 3

@@ -1,4 +1,4 @@
-"""The ACLs in docs/security.md are enough, and each is needed."""
+"""The ACLs in docs/guides/security.md are enough, and each is needed."""
 
 import asyncio
 

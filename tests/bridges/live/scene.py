@@ -14,7 +14,7 @@ from trueup.messages import Policy
 from trueup.messages.codec import decode
 from trueup.messages.internal import ORIGIN_HEADER
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = Path(__file__).parents[3] / "docs" / "guides"
 
 
 def documented(page, language):
