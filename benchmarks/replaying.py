@@ -12,7 +12,7 @@ from load import Load
 from programs import Run
 
 from trueup.core import Pipeline
-from trueup.garbage import collect_seldom
+from trueup.gc_tuning import collect_seldom
 from trueup.messages.codec import decode
 
 

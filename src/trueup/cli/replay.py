@@ -52,7 +52,7 @@ def command(
     from trueup.cli.audit_io import sole_export
     from trueup.core import Pipeline
     from trueup.files import read_policy
-    from trueup.garbage import collect_seldom
+    from trueup.gc_tuning import collect_seldom
 
     collect_seldom()
     replacement = None if policy is None else read_policy(policy)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from trueup.kafka import tether
+from trueup.kafka import exit_with_parent
 from trueup.kafka.connection import Connection
 
 _MARK = "DEMO_OF_TRUEUP"
@@ -41,7 +41,7 @@ class Machine:
         command = [sys.executable, "-m", "trueup", *arguments]
         with self._log(name).open("wb") as log:
             self._programs[name] = subprocess.Popen(
-                [sys.executable, "-I", "-S", tether.__file__, *command],
+                [sys.executable, "-I", "-S", exit_with_parent.__file__, *command],
                 cwd=self.directory,
                 env=env | {_MARK: self._mark},
                 stdin=subprocess.PIPE,

@@ -13,7 +13,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
 from trueup.errors import TrueupError
-from trueup.kafka.mends import mend_aiokafka
+from trueup.kafka.aiokafka_patches import patch_aiokafka
 from trueup.kafka.properties import client_arguments
 
 CONNECT_SECONDS = 10.0
@@ -76,7 +76,7 @@ class Connection:
 
     def new_consumer(self, *topics: str, **options: Any) -> AIOKafkaConsumer:
         """A consumer of committed records, not yet started. It commits no offset unless told to."""
-        mend_aiokafka()
+        patch_aiokafka()
         defaults = {
             "isolation_level": "read_committed",
             "enable_auto_commit": False,

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Self
 
 from trueup.errors import TrueupError
-from trueup.kafka import locks, tether
+from trueup.kafka import exit_with_parent, locks
 from trueup.kafka.distribution import KAFKA_VERSION, find_java, kafka_jars
 
 log = logging.getLogger(__name__)
@@ -117,8 +117,8 @@ class LocalBroker:
         """Block until Kafka answers."""
         try:
             self._lock("owner.lock")
-            # A server whose owner was killed may still be shutting down; its tether holds this lock.
-            server_lock = self._lock("server.lock", wait=tether.GRACE_SECONDS + 5)
+            # A server whose owner was killed may still be shutting down; its wrapper process holds this lock.
+            server_lock = self._lock("server.lock", wait=exit_with_parent.GRACE_SECONDS + 5)
             java = [str(find_java()), *_JVM_OPTIONS, "-cp", str(kafka_jars() / "*")]
             settings = str(self._write_settings())
             if not (self._home / "data" / "meta.properties").exists():
@@ -188,7 +188,7 @@ class LocalBroker:
         with self.log_file.open("wb") as output:
             # In a session of its own, so that Ctrl-C reaches the worker first and it can still commit.
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", tether.__file__, *command],
+                [sys.executable, "-I", "-S", exit_with_parent.__file__, *command],
                 cwd=self._home,
                 stdin=subprocess.PIPE,
                 stdout=output,
@@ -200,7 +200,7 @@ class LocalBroker:
 
     def _end_process(self) -> None:
         if self._process is not None:
-            self._process.communicate()  # Closing the tether's input is the signal to stop.
+            self._process.communicate()  # Closing the wrapper's input is the signal to stop.
             self._process = None
 
     def _wait_until_ready(self) -> None:

@@ -12,7 +12,7 @@ from aiokafka.errors import InconsistentGroupProtocolError, InvalidSessionTimeou
 
 from trueup.core import Layout
 from trueup.errors import TrueupError
-from trueup.garbage import collect_seldom
+from trueup.gc_tuning import collect_seldom
 from trueup.kafka import locks
 from trueup.kafka.connection import Connection
 from trueup.kafka.partitioning import job_partitioner

@@ -1,4 +1,4 @@
-"""A fault of aiokafka 0.14.0, mended for every consumer in this process."""
+"""A bug in aiokafka 0.14.0, patched for every consumer in this process."""
 
 from typing import Any
 
@@ -12,5 +12,5 @@ def _contains_abort_marker(_: object, batch: Any) -> bool:
     return record is not None and bool(ControlRecord.parse(record.key) == ABORT_MARKER)
 
 
-def mend_aiokafka() -> None:
+def patch_aiokafka() -> None:
     PartitionRecords._contains_abort_marker = _contains_abort_marker
