@@ -12,7 +12,7 @@ from cluster import killed, probe
 from programs import PARTITIONS, Program, Run, trueup, until, watching
 from table import Row, speed
 
-from trueup.worker.checkpoint_format import SEAL_KEY
+from trueup.log.checkpoints import MANIFEST_KEY
 
 JOURNAL_EVENTS = 1_000_000
 JOURNAL_TASKS = 20_000
@@ -66,7 +66,7 @@ async def checkpoint(bench):
     async def all_sealed():
         sealed = set()
         while len(sealed) < len(shards):
-            if (record := await checkpoints.getone()).key == SEAL_KEY:
+            if (record := await checkpoints.getone()).key == MANIFEST_KEY:
                 sealed.add(record.partition)
 
     cluster.stop_all()

@@ -27,10 +27,10 @@ POLICY = {"type": "policy", "retry": "1h", "max_retry": "1h", "heartbeat_timeout
 # A checkpoint every moment, a row to a record, and transactions that end in the middle of a record's work.
 RESTLESS = """
 from trueup.cli.main import main
-from trueup.worker import checkpoints, fold
+from trueup.worker import checkpoints, processor
 
 checkpoints.LEAST_SECONDS, checkpoints.RECORDS_PER_ROW, checkpoints._SLICE_BYTES = 0.2, 0, 2000
-fold._TRANSACTION_SECONDS, fold._SLICE_SECONDS, fold._DUE_ITEMS = 0.002, 0.001, 3
+processor._TRANSACTION_SECONDS, processor._SLICE_SECONDS, processor._DUE_ITEMS = 0.002, 0.001, 3
 main()
 """
 # No checkpoint ever gets further than its first record. The worker must neither wait for it nor be kept from stopping.

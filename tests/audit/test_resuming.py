@@ -8,7 +8,7 @@ from trueup.audit.evidence import Raw, Recorded
 from trueup.audit.export import write_export
 from trueup.core import JobStage, MemoryStore, Record, Table
 from trueup.core.rows import is_row_key
-from trueup.worker.reading import read_record
+from trueup.log.reading import read_record
 
 KILLS = 12
 

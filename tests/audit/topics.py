@@ -10,7 +10,7 @@ from tests.audit.runs import audited
 from tests.support.records import read_records
 from trueup.audit.live import open_topics
 from trueup.kafka.topics import partition_counts
-from trueup.worker.checkpoint_format import SEAL_KEY
+from trueup.log.checkpoints import MANIFEST_KEY
 
 
 async def audit_now(connection, **scope):
@@ -38,6 +38,6 @@ async def seals(connection):
     """The checkpoints in each partition of their topic. The last partition is the cluster stage's."""
     found = {}
     for record in await read_records(connection, connection.topics.checkpoints):
-        if record.key == SEAL_KEY:
+        if record.key == MANIFEST_KEY:
             found.setdefault(record.partition, []).append(orjson.loads(record.value))
     return found

@@ -14,8 +14,8 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import RequestTimedOutError
 
 from trueup.cli.main import main
+from trueup.store.shard_store import ShardStore
 from trueup.worker import owner
-from trueup.worker.store import ShardStore
 
 STEPS = ("folded", "between forwards", "forwarded", "begun", "sent", "committed", "stored")
 

@@ -5,22 +5,22 @@ import time
 from pathlib import Path
 
 from trueup.cli.main import main
-from trueup.worker import overrides
-from trueup.worker.feed import Feed
+from trueup.worker.faust import overrides
+from trueup.worker.faust.inbox import Inbox
 
-take, fetch = Feed.take, overrides.ConsumerThread.fetch
+take, fetch = Inbox.take, overrides.ConsumerThread.fetch
 
 
-async def hindered_take(feed, *arguments):
+async def hindered_take(inbox, *arguments):
     while Path("block").exists():
         time.sleep(0.05)
     while Path("hang").exists():
         await asyncio.sleep(0.05)
-    batch = await take(feed, *arguments)
+    batch = await take(inbox, *arguments)
     if batch and Path("long-changelog").exists():
         # As if there were always more to read.
         batch.log_end += 1000
-        feed.log_end = None
+        inbox.log_end = None
     return batch
 
 
@@ -28,5 +28,5 @@ async def hindered_fetch(thread, reading):
     return await fetch(thread, {} if Path("deaf").exists() else reading)
 
 
-Feed.take, overrides.ConsumerThread.fetch = hindered_take, hindered_fetch
+Inbox.take, overrides.ConsumerThread.fetch = hindered_take, hindered_fetch
 main()

@@ -3,8 +3,8 @@
 from trueup.audit.export import open_export
 from trueup.cli.main import main
 from trueup.core import ClusterStage, JobStage, MemoryStore, Record, Table, reindex
+from trueup.log.reading import read_record
 from trueup.messages import encode
-from trueup.worker.reading import read_record
 
 __all__ = ["main"]
 

@@ -43,7 +43,7 @@ def sabotage(producer):
         producer.commit_transaction = commit_transaction
 
 
-async def faulty_commit(owner, folded, lineage):
+async def faulty_commit(owner, folded, changelog_id):
     global struck
     if fault == "crash-after-forwards":
         due = holds(folded.outbox.to_events, b'"stopping"')
@@ -52,7 +52,7 @@ async def faulty_commit(owner, folded, lineage):
     if due and not struck:
         struck = True
         sabotage(owner._transactions)
-    await commit(owner, folded, lineage)
+    await commit(owner, folded, changelog_id)
 
 
 Owner._commit = faulty_commit

@@ -5,7 +5,7 @@ import signal
 from tests.support.records import read_records
 from tests.support.rig import PARTITIONS, intent, names, status
 from tests.support.waiting import eventually
-from trueup.worker.formats import HEAD_KEY
+from trueup.log.changelog import HEAD_KEY
 
 
 def patient(*waits):

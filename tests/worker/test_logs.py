@@ -5,7 +5,7 @@ from aiokafka.cluster import ClusterMetadata
 from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import MessageAccumulator
 
-from trueup.worker.logs import _Quiet
+from trueup.worker.faust.logs import _Quiet
 
 
 async def test_a_batch_that_fails_before_its_retry_logs_no_traceback_but_other_errors_do(caplog):

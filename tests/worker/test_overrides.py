@@ -1,4 +1,4 @@
-"""Each assumption that trueup.worker.overrides makes of Faust, aiokafka and rocksdict."""
+"""Each assumption that trueup.worker.faust.overrides makes of Faust, aiokafka and rocksdict."""
 
 import asyncio
 import inspect
@@ -10,15 +10,14 @@ from faust.types import TP
 
 from trueup.core import Layout
 from trueup.kafka.topics import ensure_topics
-from trueup.worker import overrides
+from trueup.store.shard_store import RestorePoint, ShardStore
 from trueup.worker.app import Worker
 from trueup.worker.context import Context, WorkerOptions
-from trueup.worker.feed import Feed
-from trueup.worker.formats import Mark
+from trueup.worker.faust import overrides
+from trueup.worker.faust.inbox import Inbox
 from trueup.worker.sending import send
-from trueup.worker.store import ShardStore
 
-ADDED = {"fetch", "on_feeds_changed", "rejoin", "open_partition", "close_partition", "_deliver_changelogs"}
+ADDED = {"fetch", "on_inboxes_changed", "rejoin", "open_partition", "close_partition", "_deliver_changelogs"}
 REPLACED = [
     (subclass, name)
     for subclass in vars(overrides).values()
@@ -57,12 +56,12 @@ async def test_faust_builds_its_parts_from_the_overrides(app):
 async def test_a_store_gives_ordered_ranges_and_survives_closing(app):
     databases = app.tables["events"].data
     store = ShardStore(databases, 0)
-    store.write({b"A1": b"x", b"A2": b"", b"A3": b"z", b"B": b"b"}, {b"a\xff": b""}, Mark(4, 1.0))
-    store.write({b"A1": None}, {}, Mark(5, 2.0))
+    store.write({b"A1": b"x", b"A2": b"", b"A3": b"z", b"B": b"b"}, {b"a\xff": b""}, RestorePoint(4, 1.0))
+    store.write({b"A1": None}, {}, RestorePoint(5, 2.0))
     store.close()
 
     store = ShardStore(databases, 0)
-    assert (store.get(b"A1"), store.get(b"A2"), store.mark) == (None, b"", Mark(5, 2.0))
+    assert (store.get(b"A1"), store.get(b"A2"), store.restore_point) == (None, b"", RestorePoint(5, 2.0))
     assert store.keys(b"A", b"B", 9) == [b"A2", b"A3"]
     assert store.keys(b"A3", b"b", 2) == [b"A3", b"B"]
     assert store.keys(b"a", b"b", 9) == [b"a\xff"]
@@ -80,21 +79,21 @@ def thread_of(consumer):
     return thread
 
 
-async def test_a_change_of_the_feeds_ends_a_fetch_and_loses_no_record(connection, monkeypatch):
+async def test_a_change_of_the_inboxes_ends_a_fetch_and_loses_no_record(connection, monkeypatch):
     monkeypatch.setattr(overrides, "_wait_ms", lambda *_: 3_600_000)
     await ensure_topics(connection, 1)
     read = TP(connection.topics.actions, 0)
-    reading = {read: (Feed(0), 0)}
+    reading = {read: (Inbox(0), 0)}
     async with connection.producer() as producer, connection.consumer(auto_offset_reset="none") as consumer:
         consumer.assign([TopicPartition(*read)])
         thread = thread_of(consumer)
-        thread.on_feeds_changed()
+        thread.on_inboxes_changed()
         assert await thread.fetch(reading) == {}
 
         waiting = asyncio.create_task(thread.fetch(reading))
         await asyncio.sleep(0)
-        thread.on_feeds_changed()
-        thread.on_feeds_changed()
+        thread.on_inboxes_changed()
+        thread.on_inboxes_changed()
         assert await waiting == {}
 
         await send(producer, read, [(b"k", b"v", [])])
@@ -116,18 +115,18 @@ async def test_a_fetch_starts_where_it_is_told_and_passes_transaction_markers(co
         for start, expected in ((1, [1]), (0, [0, 1]), (3, [])):
             offsets, at = [], start
             while at < 6:
-                if batch := (await fetch({read: (Feed(at), at)})).get(read):
+                if batch := (await fetch({read: (Inbox(at), at)})).get(read):
                     assert batch.start == at
                     offsets, at = offsets + [record.offset for record in batch.records], batch.end
             assert offsets == expected
         assert consumer.paused() == {unread}
 
-        while not (batches := await fetch({read: (Feed(99), 99)})):
+        while not (batches := await fetch({read: (Inbox(99), 99)})):
             pass
         assert batches[read].out_of_range
 
         # A fetch that a new assignment overtakes must not pass off the new positions as its own.
-        overtaken = asyncio.create_task(fetch({read: (Feed(0), 0)}))
+        overtaken = asyncio.create_task(fetch({read: (Inbox(0), 0)}))
         await asyncio.sleep(0)
         consumer.assign([TopicPartition(*read)])
         consumer.seek(TopicPartition(*read), 1)

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trueup.worker.context import Shard
+from trueup.log.shards import Shard
 from trueup.worker.placement import place
 
 EVENTS = [Shard("events", number) for number in range(7)]
@@ -35,7 +35,7 @@ def test_every_shard_has_one_owner_who_is_warm_if_anyone_is(copies, standbys):
     for shard in SHARDS:
         held = Counter(mine.get(shard) for mine in roles.values())
         assert held["owner"] == 1
-        assert held["standby"] + held["heir"] >= min(standbys, len(copies) - 1)
+        assert held["standby"] + held["warming_standby"] >= min(standbys, len(copies) - 1)
         assert held["standby"] <= standbys
         warm = [worker for worker in copies if copies[worker].get(shard) in ("owned", "warm")]
         assert not warm or owners(roles)[shard] in warm
@@ -55,4 +55,4 @@ def test_a_standby_takes_over_although_it_has_its_share_and_another_worker_is_id
     busy = dict.fromkeys(EVENTS[:4], "owned") | dict.fromkeys(EVENTS[4:], "warm")
     roles = place(EVENTS, {"busy": busy, "idle": {}}, standbys=1)
     assert set(owners(roles).values()) == {"busy"}
-    assert list(roles["idle"].values()).count("heir") == 3
+    assert list(roles["idle"].values()).count("warming_standby") == 3

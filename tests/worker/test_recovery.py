@@ -11,8 +11,8 @@ from tests.support.rig import PARTITIONS, Rig, intent, names, status
 from tests.support.waiting import eventually
 from trueup.core import MemoryStore, reindex
 from trueup.kafka.connection import Connection
-from trueup.worker.formats import CLAIM_KEY, LINK_PREFIX, MARK_KEY, Mark
-from trueup.worker.store import rocksdb_options
+from trueup.log.changelog import CLAIM_KEY
+from trueup.store.shard_store import LINK_PREFIX, RESTORE_POINT_KEY, RestorePoint, rocksdb_options
 
 TASKS = names(120)
 GHOST = b"\0a row whose deletion was missed"
@@ -45,7 +45,7 @@ async def carry_on(rig):
                 stored = {
                     key: value
                     for key, value in db.items()
-                    if not key[:1].islower() and not key.startswith((MARK_KEY, LINK_PREFIX))
+                    if not key[:1].islower() and not key.startswith((RESTORE_POINT_KEY, LINK_PREFIX))
                 }
                 index = {key for key in db.keys() if key[:1].islower()}  # noqa: SIM118
             if index != reindex(MemoryStore(), stored).keys() or stored != {
@@ -85,7 +85,7 @@ async def test_a_store_that_may_hold_too_much_is_rebuilt(rig, change, reason):
     await run_and_stop(rig)
     with database(rig) as db:
         db[GHOST] = b"1"
-        db[MARK_KEY] = change(Mark.decode(db[MARK_KEY])).encode()
+        db[RESTORE_POINT_KEY] = change(RestorePoint.decode(db[RESTORE_POINT_KEY])).encode()
     [line] = [line for line in (await carry_on(rig)).splitlines() if "discarding" in line]
     assert "events-0" in line and reason in line
 
@@ -115,7 +115,7 @@ async def test_indexes_that_an_interrupted_rebuild_left_are_made_afresh(rig):
         for key in [key for key in db.keys() if key[:1].islower()]:  # noqa: SIM118
             del db[key]
         db[b"z an entry of a row that has changed since"] = b""
-        db[MARK_KEY] = Mark.decode(db[MARK_KEY])._replace(indexed=False).encode()
+        db[RESTORE_POINT_KEY] = RestorePoint.decode(db[RESTORE_POINT_KEY])._replace(indexed=False).encode()
     assert "discarding" not in await carry_on(rig)
 
 

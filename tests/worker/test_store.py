@@ -6,8 +6,8 @@ from random import Random
 import pytest
 from rocksdict import Cache, Rdict
 
-from trueup.worker.formats import Mark, check_directory
-from trueup.worker.store import Damaged, ShardStore, rocksdb_options
+from trueup.store.directory import check_directory
+from trueup.store.shard_store import Damaged, RestorePoint, ShardStore, rocksdb_options
 
 WRITES = 60
 HARMS = {
@@ -41,7 +41,7 @@ def crashed(tmp_path_factory):
     for number in range(WRITES):
         if number in (20, 40):
             directory.db.flush()
-        store.write({b"A%02d" % number: Random(number).randbytes(1000)}, {}, Mark(number, 0))
+        store.write({b"A%02d" % number: Random(number).randbytes(1000)}, {}, RestorePoint(number, 0))
     copy = shutil.copytree(directory.path, directory.path.with_name("crashed.db"))
     store.close()
     return copy
@@ -60,7 +60,7 @@ def test_the_rows_agree_with_the_mark(crashed, tmp_path, pattern, harm):
             store.keys(b"A", b"B", WRITES)
         except Damaged:
             store.wipe()
-        count = store.mark.head_offset + 1 if store.mark else 0
+        count = store.restore_point.head_offset + 1 if store.restore_point else 0
         assert store.keys(b"A", b"B", WRITES) == [b"A%02d" % number for number in range(count)]
         store.close()
 

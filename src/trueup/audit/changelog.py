@@ -13,14 +13,14 @@ from trueup.audit.scratch import ScratchStore
 from trueup.core.rows import is_row_key
 from trueup.core.rows.partition import Progress
 from trueup.kafka import headers
+from trueup.log.changelog import FORMAT, HEAD_KEY, Head, unknown_format
 from trueup.messages.events import InputTopic
-from trueup.worker.formats import FORMAT, HEAD_KEY, Head, unknown_format
 
 _BATCH = 5000
 
 
 class Position(NamedTuple):
-    lineage: str
+    changelog_id: str
     settled: int
     """The records below this are wholly folded."""
     folded: int
@@ -40,7 +40,7 @@ def committed_position(reader: Reader, changelog: TopicPartition, start: int, en
     head = Head.decode(_checked(changelog, raw).value or b"")
     row = reader.last(changelog, start, raw.offset, lambda raw: raw.key == Progress.TAG)
     begun = row and row.value and msgspec.json.decode(row.value, type=Progress).offset == head.position
-    return Position(head.lineage, head.position, head.position + bool(begun))
+    return Position(head.changelog_id, head.position, head.position + bool(begun))
 
 
 def load_current_rows(reader: Reader, stage: InputTopic, partition: int, store: ScratchStore) -> int | None:

@@ -13,10 +13,10 @@ from trueup.audit.reader import Offsets, Reader, open_reader
 from trueup.core import RULES_VERSION
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
-from trueup.worker.checkpoint_format import (
+from trueup.log.checkpoints import (
     CHECKPOINT_HEADERS,
-    SEAL_KEY,
-    Seal,
+    MANIFEST_KEY,
+    CheckpointManifest,
     checkpoint_partition,
     decode_rows,
 )
@@ -42,7 +42,7 @@ class Topics:
     def __init__(self, reader: Reader, since: int | None, until: int | None) -> None:
         self._reader = reader
         self._names = reader.connection.topics
-        self._seals: dict[str, tuple[TopicPartition, Seal]] = {}
+        self._seals: dict[str, tuple[TopicPartition, CheckpointManifest]] = {}
         partitions = self._count_partitions()
         inputs = [
             Input("cluster", 0, 0, 0, 0, 0),
@@ -104,20 +104,20 @@ class Topics:
             if each.folded > ends[source]:
                 each.unusable = f"{source.topic} has fewer records than were folded: it was replaced or cut"
             elif each.start or manifest.since is not None:
-                self._begin_at_checkpoint(each, later.lineage if later else None)
+                self._begin_at_checkpoint(each, later.changelog_id if later else None)
             if each.unusable:
                 each.start = each.end
 
-    def _begin_at_checkpoint(self, each: Input, lineage: str | None) -> None:
+    def _begin_at_checkpoint(self, each: Input, changelog_id: str | None) -> None:
         """The last one before `since`; or else, if the start is gone, the first that the journal goes on from."""
         reader, since = self._reader, self.manifest.since
         number = checkpoint_partition(each.stage, each.partition, self.manifest.partitions)
         source = TopicPartition(self._names.checkpoints, number)
         start, end = reader.starts([source])[source], reader.committed_ends([source])[source]
 
-        def usable(raw: Raw | None, before: int | None = None) -> Seal | None:
+        def usable(raw: Raw | None, before: int | None = None) -> CheckpointManifest | None:
             seal = _read_seal(raw)
-            if seal is None or (seal.lineage, seal.rules) != (lineage, RULES_VERSION):
+            if seal is None or (seal.changelog_id, seal.rules) != (changelog_id, RULES_VERSION):
                 return None
             whole = not seal.rows or seal.first >= start
             in_time = before is None or seal.time < before
@@ -159,7 +159,7 @@ class Topics:
                     first = next(reader.read(source, output.start, output.end), None)
                     output.expired_before = min(output.expired_before, first.time + 1 if first else 2**62)
 
-    def _rows(self, source: TopicPartition, seal: Seal) -> Iterator[Raw]:
+    def _rows(self, source: TopicPartition, seal: CheckpointManifest) -> Iterator[Raw]:
         count, key = 0, seal.id.encode()
         try:
             for raw in self._reader.read(source, seal.first, seal.last + 1):
@@ -177,10 +177,10 @@ class Topics:
         return TopicPartition(getattr(self._names, topic), stretch.partition)
 
 
-def _read_seal(raw: Raw | None) -> Seal | None:
-    if raw is None or raw.key != SEAL_KEY or list(raw.headers) != CHECKPOINT_HEADERS:
+def _read_seal(raw: Raw | None) -> CheckpointManifest | None:
+    if raw is None or raw.key != MANIFEST_KEY or list(raw.headers) != CHECKPOINT_HEADERS:
         return None
     try:
-        return msgspec.json.decode(raw.value or b"", type=Seal)
+        return msgspec.json.decode(raw.value or b"", type=CheckpointManifest)
     except msgspec.MsgspecError:
         return None

@@ -10,10 +10,10 @@ from trueup.audit.evidence import Evidence, Input, Raw
 from trueup.audit.scope import Scope
 from trueup.audit.scratch import Database, ScratchStore, scratch_store
 from trueup.core import RULES_VERSION, ClusterStage, Effects, JobStage, Record, Store, Table
+from trueup.log.reading import read_record
 from trueup.messages import Command, Finding, Start, encode
 from trueup.messages.internal import AnyEvent
 from trueup.messages.times import to_millis
-from trueup.worker.reading import read_record
 
 _STEPS_BETWEEN_FLUSHES = 5000
 _DUE_ITEMS = 1000

@@ -11,8 +11,7 @@ from rocksdict import Cache, Rdict
 
 from trueup.core import Changes, reindex
 from trueup.errors import TrueupError
-from trueup.worker.formats import Mark
-from trueup.worker.store import ShardStore, rocksdb_options
+from trueup.store.shard_store import RestorePoint, ShardStore, rocksdb_options
 
 _CACHE_BYTES = 32 << 20
 
@@ -34,7 +33,7 @@ class _Directory:
 
 class ScratchStore(ShardStore):
     def apply(self, changes: Changes) -> None:
-        self.write(changes.rows, changes.index, Mark(None, 0))
+        self.write(changes.rows, changes.index, RestorePoint(None, 0))
 
     def load(self, rows: dict[bytes, bytes | None]) -> None:
         """Write rows that come without their indexes."""

@@ -17,9 +17,9 @@ from trueup.dispatch.announcing import ensure_launch_topic
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
 from trueup.kafka.topics import partition_counts
+from trueup.log.reading import read_record
 from trueup.messages import Start, Tick, printable
 from trueup.operate.link import Link, open_link
-from trueup.worker.reading import read_record
 
 log = logging.getLogger(__name__)
 

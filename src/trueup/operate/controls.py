@@ -9,12 +9,12 @@ from trueup.core.rows import decode_row
 from trueup.core.rows.jobs import Job
 from trueup.core.rows.keys import name
 from trueup.core.rows.partition import Census, Controls, PauseRule
+from trueup.log.changelog import HEAD_KEY, Head
+from trueup.log.reading import read_record
+from trueup.log.shards import Shard
 from trueup.messages import Pause, Policy
 from trueup.operate.delivery import Change
 from trueup.operate.link import CLUSTER, Link, check_format
-from trueup.worker.context import Shard
-from trueup.worker.formats import HEAD_KEY, Head
-from trueup.worker.reading import read_record
 
 CONTROL_KEYS = (Controls.TAG, Census.TAG, HEAD_KEY)
 

@@ -17,11 +17,11 @@ from trueup.client.client import checked_encoding
 from trueup.core.rows import decode_row
 from trueup.core.rows.partition import Progress
 from trueup.errors import TrueupError
+from trueup.log.changelog import HEAD_KEY
+from trueup.log.shards import Shard
 from trueup.messages import Node, Pause, Policy
 from trueup.operate.link import CLUSTER, Link, Offsets, check_format
 from trueup.operate.workers import list_workers
-from trueup.worker.context import Shard
-from trueup.worker.formats import HEAD_KEY
 
 Result = Literal["taken", "no_worker", "timed_out", "overruled", "unseen"]
 

@@ -14,8 +14,8 @@ from trueup.errors import TrueupError
 from trueup.kafka import headers
 from trueup.kafka.connection import Connection
 from trueup.kafka.partitioning import job_partitioner
-from trueup.worker.context import Shard
-from trueup.worker.formats import CHANGELOG_HEADERS, FORMAT, unknown_format
+from trueup.log.changelog import CHANGELOG_HEADERS, FORMAT, unknown_format
+from trueup.log.shards import Shard
 
 Offsets = dict[TopicPartition, int]
 Batches = dict[TopicPartition, list[ConsumerRecord]]

@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from trueup.log.changelog import CLAIM_KEY, HEAD_KEY
 from trueup.operate.link import Batches, Link, Tail, check_format
 from trueup.operate.view import View
-from trueup.worker.formats import CLAIM_KEY, HEAD_KEY
 
 # Rows wait for the head that ends their transaction. Compaction leaves long stretches with none.
 _MOST_WAITING = 20_000

@@ -18,13 +18,13 @@ from trueup.client.client import TIMEOUT, checked_encoding
 from trueup.errors import TrueupError
 from trueup.files.json_values import read_values
 from trueup.files.opening import Source
+from trueup.log.reading import read_record
 from trueup.messages import Ack, Event, Group, Heartbeat, Intent, Inventory, Job, Node, Status
 from trueup.messages.codec import decode
 from trueup.messages.internal import AnyEvent, NodeReport
 from trueup.messages.limits import MAX_RECORD_BYTES
 from trueup.operate.letters import Letter, read_letters
 from trueup.operate.link import CLUSTER, Link
-from trueup.worker.reading import read_record
 
 RESENT_HEADER = "trueup-resent"
 """On an event that was a dead letter: that letter's number."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_args
 from trueup.audit.scope import exact_stamp
 from trueup.core.rows.partition import Controls
 from trueup.core.settings import cluster_settings
+from trueup.log.shards import Shard
 from trueup.messages.fields import NodeState
 from trueup.operate.controls import latest_controls
 from trueup.operate.holds import list_holds
@@ -16,7 +17,6 @@ from trueup.operate.link import CLUSTER, Link
 from trueup.operate.tasks import Drift
 from trueup.operate.view import Pending, View
 from trueup.operate.workers import Worker, list_workers
-from trueup.worker.context import Shard
 
 # A worker commits a tick to every partition each second.
 OLD_SECONDS = 10.0

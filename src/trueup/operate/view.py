@@ -13,12 +13,12 @@ from trueup.core.rows.jobs import Job, Placement, Slot
 from trueup.core.rows.nodes import WatchedNode
 from trueup.core.rows.partition import Census, Controls, Progress, Totals
 from trueup.errors import TrueupError
+from trueup.log.changelog import CLAIM_KEY, HEAD_KEY, Head
+from trueup.log.shards import Shard
 from trueup.messages.fields import Hold
 from trueup.operate.controls import CONTROL_KEYS
 from trueup.operate.link import CLUSTER
 from trueup.operate.tasks import Drift, Task, drift_of, task_of
-from trueup.worker.context import Shard
-from trueup.worker.formats import CLAIM_KEY, HEAD_KEY, Head
 
 K = TypeVar("K", bound=Hashable)
 
@@ -100,7 +100,7 @@ class View:
                 state.claimant = value.decode(errors="replace")
             elif key == HEAD_KEY and value:
                 head = Head.decode(value)
-                if state.head is not None and state.head.lineage != head.lineage:
+                if state.head is not None and state.head.changelog_id != head.changelog_id:
                     raise TrueupError(f"the changelog of {shard} was replaced while it was being read")
                 state.head, state.moved_at = head, time.monotonic()
         if shard == CLUSTER:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import GroupIdNotFound, KafkaError
 
+from trueup.log.shards import Shard
 from trueup.operate.link import Link
-from trueup.worker.context import Shard
 
 _ANSWER_SECONDS = 3
 _ID_DIGITS = 8

@@ -8,13 +8,14 @@ from aiokafka import AIOKafkaConsumer
 from faust.types import TP, StreamT
 from rocksdict import Cache
 
+from trueup.log.shards import STAGES
 from trueup.messages.events import InputTopic
-from trueup.worker import overrides
+from trueup.store.shard_store import Databases, rocksdb_options
 from trueup.worker.assignor import Assignor
-from trueup.worker.context import STAGES, Context
-from trueup.worker.feed import Feeds
+from trueup.worker.context import Context
+from trueup.worker.faust import overrides
+from trueup.worker.faust.inbox import Inboxes
 from trueup.worker.shards import Shards
-from trueup.worker.store import Databases, rocksdb_options
 
 _REBALANCE_MS = 60_000
 # A partition that has used up its fetch waits for the others' long poll to end, so a fetch must last a while.
@@ -23,7 +24,7 @@ _FETCH_WAIT_MS = 100
 
 
 class Worker:
-    """Faust keeps the membership and fetches. The shards fold and commit."""
+    """Faust keeps the membership and fetches. The shards process and commit."""
 
     def __init__(
         self, context: Context, directory: Path, on_failure: Callable[[BaseException], None]
@@ -45,11 +46,13 @@ class Worker:
             Table=overrides.Table,
             TableManager=overrides.Tables,
         )
-        feeds = Feeds(self._first_offset, self._on_feeds_changed)
+        inboxes = Inboxes(self._first_offset, self._on_inboxes_changed)
         options = rocksdb_options(Cache(context.options.cache_mb << 20))
-        self.app.hooks = overrides.Hooks(feeds, self._new_consumer, self._on_assignment, on_failure, options)
+        self.app.hooks = overrides.Hooks(
+            inboxes, self._new_consumer, self._on_assignment, on_failure, options
+        )
         databases = {stage: self._declare(stage) for stage in STAGES}
-        self.shards = Shards(context, feeds, databases, on_failure, self._rebalance)
+        self.shards = Shards(context, inboxes, databases, on_failure, self._rebalance)
         self._assignor = Assignor(context, self.shards.copies)
         self.app.on_partitions_revoked.connect(self._on_revoked)
 
@@ -57,7 +60,7 @@ class Worker:
         async def deliver(stream: StreamT[Any]) -> None:
             async for event in stream.events():
                 batch = overrides.batch_in(event.message)
-                batch.feed.receive(batch)
+                batch.inbox.receive(batch)
 
         # Nothing is acknowledged to Faust: a position is committed with the rows that it led to.
         source, changelog = (
@@ -90,8 +93,8 @@ class Worker:
     async def _on_assignment(self) -> None:
         await self.shards.assign(self._assignor.roles)
 
-    def _on_feeds_changed(self) -> None:
-        cast(overrides.Consumer, self.app.consumer).on_feeds_changed()
+    def _on_inboxes_changed(self) -> None:
+        cast(overrides.Consumer, self.app.consumer).on_inboxes_changed()
 
     def _rebalance(self) -> None:
         cast(overrides.Consumer, self.app.consumer).rejoin()

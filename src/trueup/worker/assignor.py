@@ -10,8 +10,13 @@ from typing import Any
 import msgspec
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 
-from trueup.worker.context import Context, Shard
+from trueup.log.shards import Shard
+from trueup.worker.context import Context
 from trueup.worker.placement import Copy, Role, place
+
+# The group's messages keep the names that released workers know.
+_SENT_AS: dict[Role, str] = {"owner": "owner", "standby": "standby", "warming_standby": "heir"}
+_ROLES = {sent: role for role, sent in _SENT_AS.items()}
 
 
 class _Report(msgspec.Struct):
@@ -21,7 +26,7 @@ class _Report(msgspec.Struct):
 
 class _Verdict(msgspec.Struct):
     round: int
-    roles: list[tuple[Shard, Role]]
+    roles: list[tuple[Shard, str]]
 
 
 class Assignor:
@@ -54,14 +59,16 @@ class Assignor:
             name: ConsumerProtocolMemberAssignment(
                 self.version,
                 self._partitions(roles),
-                msgspec.json.encode(_Verdict(latest + 1, list(roles.items()))),
+                msgspec.json.encode(
+                    _Verdict(latest + 1, [(shard, _SENT_AS[role]) for shard, role in roles.items()])
+                ),
             )
             for name, roles in place(self._context.shards, copies, self._context.options.standbys).items()
         }
 
     def on_assignment(self, assignment: Any) -> None:
         verdict = msgspec.json.decode(assignment.user_data, type=_Verdict)
-        self._round, self.roles = verdict.round, dict(verdict.roles)
+        self._round, self.roles = verdict.round, {shard: _ROLES[sent] for shard, sent in verdict.roles}
 
     def _partitions(self, roles: Mapping[Shard, Role]) -> list[tuple[str, list[int]]]:
         topics: dict[str, list[int]] = {}

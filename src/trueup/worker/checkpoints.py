@@ -13,16 +13,17 @@ from faust.types import TP
 
 from trueup.core import RULES_VERSION
 from trueup.core.rows.partition import Progress
-from trueup.worker.checkpoint_format import (
+from trueup.log.checkpoints import (
     CHECKPOINT_HEADERS,
-    SEAL_KEY,
-    Seal,
+    MANIFEST_KEY,
+    CheckpointManifest,
     checkpoint_partition,
     encode_rows,
 )
-from trueup.worker.context import Context, Shard
+from trueup.log.shards import Shard
+from trueup.store.shard_store import ShardStore, Snapshot
+from trueup.worker.context import Context
 from trueup.worker.sending import send
-from trueup.worker.store import ShardStore, Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -79,14 +80,14 @@ class Checkpointer:
         await self._committed.wait()
         while True:
             try:
-                seal = await self._write()
+                manifest = await self._write()
             except Exception as error:  # Whatever it is, the shard's work matters more than its checkpoint.
                 log.warning("%s: a checkpoint failed, and will be tried again: %r", self._shard, error)
                 await asyncio.sleep(LEAST_SECONDS)
             else:
-                await self._until_due(seal)
+                await self._until_due(manifest)
 
-    async def _until_due(self, last: Seal) -> None:
+    async def _until_due(self, last: CheckpointManifest) -> None:
         latest = time.monotonic() + MOST_SECONDS
         await asyncio.sleep(LEAST_SECONDS)
         while (head := self._store.head) and time.monotonic() < latest:
@@ -94,7 +95,7 @@ class Checkpointer:
                 return
             await asyncio.sleep(LEAST_SECONDS)
 
-    async def _write(self) -> Seal:
+    async def _write(self) -> CheckpointManifest:
         async with AsyncExitStack() as stack:
             async with self._connection.consumer(isolation_level="read_uncommitted") as consumer:
                 # The first request opens the connections, which the owner need not wait for.
@@ -102,27 +103,33 @@ class Checkpointer:
                 async with self._busy, asyncio.timeout(_LONGEST_STALL_SECONDS):
                     ends = await consumer.end_offsets(list(self._outputs))
                     snapshot = stack.enter_context(closing(self._store.snapshot()))
-                    seal = self._unfinished_seal({self._outputs[each]: end for each, end in ends.items()})
+                    manifest = self._unfinished_manifest(
+                        {self._outputs[each]: end for each, end in ends.items()}
+                    )
                     self._committed.clear()
             producer = await stack.enter_async_context(self._producer())
-            await self._send_rows(producer, snapshot, seal)
+            await self._send_rows(producer, snapshot, manifest)
             # A later commit proves that no other owner had written outputs below those ends.
             await self._committed.wait()
-            await self._send(producer, SEAL_KEY, msgspec.json.encode(seal))
-        return seal
+            await self._send(producer, MANIFEST_KEY, msgspec.json.encode(manifest))
+        return manifest
 
-    def _unfinished_seal(self, outputs: dict[str, int]) -> Seal:
+    def _unfinished_manifest(self, outputs: dict[str, int]) -> CheckpointManifest:
         head, progress = self._store.head, self._store.get(Progress.TAG)
         assert head is not None
         clock = msgspec.json.decode(progress, type=Progress).clock if progress else 0
         moment = max(clock, int(time.time() * 1000))
-        return Seal(uuid.uuid4().hex, 0, -1, 0, RULES_VERSION, head.lineage, head.position, moment, outputs)
+        return CheckpointManifest(
+            uuid.uuid4().hex, 0, -1, 0, RULES_VERSION, head.changelog_id, head.position, moment, outputs
+        )
 
-    async def _send_rows(self, producer: AIOKafkaProducer, snapshot: Snapshot, seal: Seal) -> None:
+    async def _send_rows(
+        self, producer: AIOKafkaProducer, snapshot: Snapshot, manifest: CheckpointManifest
+    ) -> None:
         while rows := snapshot.take(_SLICE_BYTES):
-            seal.last = await self._send(producer, seal.id.encode(), encode_rows(rows))
-            seal.first = seal.first if seal.rows else seal.last
-            seal.rows += len(rows)
+            manifest.last = await self._send(producer, manifest.id.encode(), encode_rows(rows))
+            manifest.first = manifest.first if manifest.rows else manifest.last
+            manifest.rows += len(rows)
 
     async def _send(self, producer: AIOKafkaProducer, key: bytes, value: bytes) -> int:
         async with asyncio.timeout(_KAFKA_SECONDS):

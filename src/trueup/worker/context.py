@@ -3,25 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from trueup.core import Layout
 from trueup.kafka.connection import Connection
 from trueup.kafka.topics import Topics
+from trueup.log.shards import Shard
 from trueup.messages.events import InputTopic
 from trueup.worker.meters import Meters
-
-STAGES: tuple[InputTopic, ...] = ("cluster", "events")
-
-
-class Shard(NamedTuple):
-    """One partition of one stage. A stage goes by the name of the topic that it reads."""
-
-    stage: InputTopic
-    partition: int
-
-    def __str__(self) -> str:
-        return f"{self.stage}-{self.partition}"
 
 
 @dataclass(frozen=True)

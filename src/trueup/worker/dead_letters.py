@@ -6,7 +6,7 @@ from faust.types import TP
 
 from trueup.kafka import headers
 from trueup.messages.text import clipped
-from trueup.worker.feed import Fetched
+from trueup.worker.faust.inbox import Fetched
 from trueup.worker.sending import Outgoing
 
 # For the headers added here, the batch's own, and compression that makes random bytes longer.

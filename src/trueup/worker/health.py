@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from trueup.worker.context import Context, Shard
+from trueup.log.shards import Shard
+from trueup.worker.context import Context
 from trueup.worker.meters import ShardMeter
 from trueup.worker.shards import Shards
 

@@ -2,18 +2,15 @@
 
 import time
 from collections import defaultdict
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from trueup.core import Store
 from trueup.core.rows.partition import Census, Controls, Progress, Totals
+from trueup.messages import Command, Finding
 from trueup.messages.fields import Action, FindingKind, Hold, Reason
-
-if TYPE_CHECKING:
-    from trueup.worker.feed import Batch
-    from trueup.worker.fold import Folded
-    from trueup.worker.outbox import Outbox
+from trueup.worker.faust.inbox import Batch
 
 _KILL_REASONS: tuple[Reason, ...] = (
     "zombie", "not_wanted", "job_stopped", "not_assigned", "unknown_task", "start_timeout", "surplus",
@@ -49,14 +46,14 @@ class Meters:
             for value in get_args(values):
                 counter.labels(value)
 
-    def count_published(self, outbox: "Outbox") -> None:
-        self.dead_letters.inc(outbox.dead_letters)
-        for command in outbox.commands:
+    def count_published(self, commands: list[Command], findings: list[Finding], dead_letters: int) -> None:
+        self.dead_letters.inc(dead_letters)
+        for command in commands:
             if command.try_ == 1:
                 self.commands.labels(command.action, command.reason).inc()
             else:
                 self.retries.labels(command.action).inc()
-        for finding in outbox.findings:
+        for finding in findings:
             self.findings.labels(finding.kind).inc()
             if finding.by:
                 self.holds.labels(finding.by).inc()
@@ -94,21 +91,20 @@ class ShardMeter:
         self._reset()
         self._meters.starts.inc()
 
-    def on_restore(self, batch: "Batch") -> None:
+    def on_restore(self, batch: Batch) -> None:
         self.moved_at = time.monotonic()
         self.changelog_lag = max(0, batch.log_end - batch.end)
         self.restored |= not self.changelog_lag
         self._meters.restored.inc(len(batch.records))
 
-    def on_fetch(self, batch: "Batch") -> None:
+    def on_fetch(self, batch: Batch) -> None:
         self._markers = range(batch.records[-1].offset + 1 if batch.records else 0, batch.end)
 
-    def on_commit(self, folded: "Folded", store: Store, seconds: float) -> None:
+    def on_commit(self, position: int, records: int, store: Store, seconds: float) -> None:
         meters, self.moved_at = self._meters, time.monotonic()
         if self._committed is None:
             meters.takeover_time.observe(self.moved_at - self._started_at)
-        self._committed = folded.position
+        self._committed = position
         self.rows = {tag: store.get(tag) for tag in _SUMMARY_ROWS}
         meters.commit_time.observe(seconds)
-        meters.events.inc(folded.records)
-        meters.count_published(folded.outbox)
+        meters.events.inc(records)

@@ -6,11 +6,12 @@ from faust.types import TP
 
 from trueup.core import Effects
 from trueup.kafka import headers
+from trueup.log.shards import Shard
 from trueup.messages import Command, Finding, encode
 from trueup.messages.internal import ORIGIN_HEADER
-from trueup.worker.context import Context, Shard
+from trueup.worker.context import Context
 from trueup.worker.dead_letters import dead_letter
-from trueup.worker.feed import Fetched
+from trueup.worker.faust.inbox import Fetched
 from trueup.worker.sending import Outgoing
 
 Mail = defaultdict[TP, list[Outgoing]]

@@ -15,16 +15,17 @@ from faust.types import TP
 
 from trueup.core import RULES_VERSION
 from trueup.errors import TrueupError
+from trueup.log.changelog import CHANGELOG_HEADERS, CLAIM_KEY, HEAD_KEY, Head
+from trueup.log.shards import Shard
 from trueup.messages import Start, Tick, encode
-from trueup.worker.changelog import Follower
+from trueup.store.shard_store import RestorePoint, ShardStore
 from trueup.worker.checkpoints import Checkpointer
-from trueup.worker.context import Context, Shard
-from trueup.worker.feed import Feed, Feeds, OutOfRange
-from trueup.worker.fold import Folded, Folder
-from trueup.worker.formats import CHANGELOG_HEADERS, CLAIM_KEY, HEAD_KEY, Head, Mark
-from trueup.worker.overrides import abandon
+from trueup.worker.context import Context
+from trueup.worker.faust.inbox import Inbox, Inboxes, OutOfRange
+from trueup.worker.faust.overrides import abandon
+from trueup.worker.follower import Follower
+from trueup.worker.processor import Processed, Processor
 from trueup.worker.sending import PRODUCER_OPTIONS, Outgoing, send, send_each, together
-from trueup.worker.store import ShardStore
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +45,12 @@ class Owner:
     _forwards: AIOKafkaProducer
 
     def __init__(
-        self, context: Context, shard: Shard, store: ShardStore, feeds: Feeds, busy: asyncio.Lock
+        self, context: Context, shard: Shard, store: ShardStore, inboxes: Inboxes, busy: asyncio.Lock
     ) -> None:
         self._context = context
         self._shard = shard
         self._store = store
-        self._feeds = feeds
+        self._inboxes = inboxes
         self._busy = busy
         self._meter = context.meters.shards[shard]
         self._source = TP(context.source(shard.stage), shard.partition)
@@ -57,8 +58,8 @@ class Owner:
         self._checkpoints = Checkpointer(context, shard, store, busy, self._producer)
 
     async def run(self, assigned: asyncio.Event, on_ready: Callable[[], None]) -> None:
-        """Take the shard over and fold it until cancelled. `assigned` is clear while the group rebalances."""
-        follower = Follower(self._context, self._shard, self._store, self._feeds)
+        """Take the shard over and process it until cancelled. `assigned` is clear while the group rebalances."""
+        follower = Follower(self._context, self._shard, self._store, self._inboxes)
         # Before anything is written, so that a changelog of an unknown format stays untouched.
         await follower.catch_up()
         await assigned.wait()
@@ -72,13 +73,13 @@ class Owner:
             # Whatever any earlier owner committed lies before the claim.
             await follower.catch_up(through=claim)
             head = self._store.head or Head(uuid.uuid4().hex, await self._first_position())
-            folder = Folder(self._context, self._shard, self._store, head.position)
+            processor = Processor(self._context, self._shard, self._store, head.position)
             start = await self._append(Start(rules=RULES_VERSION, partitions=self._context.layout.partitions))
             await stack.enter_async_context(self._checkpoints.running())
-            with self._feeds.reading(self._source, head.position) as feed:
+            with self._inboxes.reading(self._source, head.position) as inbox:
                 on_ready()
                 try:
-                    await self._fold_for_ever(feed, folder, head.lineage, start)
+                    await self._process_for_ever(inbox, processor, head.changelog_id, start)
                 except OutOfRange as error:
                     raise TrueupError(
                         f"partition {self._source.partition} of {self._source.topic} no longer holds offset "
@@ -86,35 +87,38 @@ class Owner:
                         "tasks; start again under a new --prefix"
                     ) from None
 
-    async def _commit(self, folded: Folded, lineage: str) -> None:
-        """Make one folded batch count. If this raises, nobody knows whether it did: only the changelog can tell."""
-        rows = folded.changes.rows | {HEAD_KEY: Head(lineage, folded.position).encode()}
+    async def _commit(self, processed: Processed, changelog_id: str) -> None:
+        """Make one processed batch count. If this raises, nobody knows whether it did: only the changelog can tell."""
+        rows = processed.changes.rows | {HEAD_KEY: Head(changelog_id, processed.position).encode()}
         changelog: list[Outgoing] = [(key, value, CHANGELOG_HEADERS) for key, value in rows.items()]
-        producer, began = self._transactions, time.monotonic()
+        producer, outbox, began = self._transactions, processed.outbox, time.monotonic()
         async with asyncio.timeout(_KAFKA_SECONDS):
             # 1. Forwards, outside the transaction; after a crash they are sent again and dropped as repeats.
             #    A barrier's reply goes to the cluster topic, and must not overtake the strays before it.
-            await send_each(self._forwards, folded.outbox.to_events)
-            await send_each(self._forwards, folded.outbox.to_cluster)
+            await send_each(self._forwards, outbox.to_events)
+            await send_each(self._forwards, outbox.to_cluster)
 
             # 2. One transaction: rows and position, then what the world sees, then the offset for lag monitors.
             #    Every send is awaited, since aiokafka would commit even after a batch was rejected.
             await producer.begin_transaction()
             head_offset, *_ = await together(
                 send(producer, self._changelog, changelog),
-                send_each(producer, folded.outbox.outputs),
+                send_each(producer, outbox.outputs),
                 producer.send_offsets_to_transaction(
-                    {TopicPartition(*self._source): folded.position}, self._context.group
+                    {TopicPartition(*self._source): processed.position}, self._context.group
                 ),
             )
             await producer.commit_transaction()
 
         # 3. Only now the store, in one write. After a crash just here it catches up from the changelog.
-        self._store.write(rows, folded.changes.index, Mark(head_offset, time.time()))
+        self._store.write(rows, processed.changes.index, RestorePoint(head_offset, time.time()))
         self._checkpoints.on_commit()
-        self._meter.on_commit(folded, self._store, time.monotonic() - began)
+        self._meter.on_commit(processed.position, processed.records, self._store, time.monotonic() - began)
+        self._context.meters.count_published(outbox.commands, outbox.findings, outbox.dead_letters)
 
-    async def _fold_for_ever(self, feed: Feed, folder: Folder, lineage: str, own_offset: int) -> None:
+    async def _process_for_ever(
+        self, inbox: Inbox, processor: Processor, changelog_id: str, own_offset: int
+    ) -> None:
         """`own_offset` is that of the last start or tick written here."""
         ticking = self._shard.stage == "cluster"
         next_tick = commit_by = time.monotonic()
@@ -122,8 +126,8 @@ class Owner:
 
         async def fetch(timeout: float | None) -> bool:
             nonlocal at_end
-            if batch := await feed.take(timeout):
-                folder.waiting.extend(batch.records)
+            if batch := await inbox.take(timeout):
+                processor.waiting.extend(batch.records)
                 self._meter.on_fetch(batch)
                 at_end = batch.end >= batch.log_end
             return batch is not None
@@ -132,18 +136,18 @@ class Owner:
             return time.monotonic() < commit_by and await fetch(_LULL_SECONDS)
 
         while True:
-            caught_up = ticking and at_end and not folder.waiting and folder.position > own_offset
+            caught_up = ticking and at_end and not processor.waiting and processor.position > own_offset
             if caught_up and time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + TICK_SECONDS
                 own_offset = await self._append(Tick())
                 continue
-            if not folder.waiting:
+            if not processor.waiting:
                 await fetch(next_tick - time.monotonic() if caught_up else None)
-            if folder.waiting:
+            if processor.waiting:
                 async with self._busy:
-                    await self._commit(await folder.fold(linger), lineage)
+                    await self._commit(await processor.process(linger), changelog_id)
                 commit_by = next_tick if ticking else time.monotonic() + _LINGER_SECONDS
-                if not folder.waiting:
+                if not processor.waiting:
                     await asyncio.sleep(_COMMIT_GAP_SECONDS)
 
     async def _claim(self) -> int:
@@ -154,7 +158,7 @@ class Owner:
         return offset
 
     async def _first_position(self) -> int:
-        offset = await self._feeds.first_offset(self._source)
+        offset = await self._inboxes.first_offset(self._source)
         if offset:
             log.warning(
                 "%s: no state is stored, and the events before offset %d are gone", self._shard, offset

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from trueup.worker.context import STAGES, Shard
+from trueup.log.shards import STAGES, Shard
 
-Role = Literal["owner", "standby", "heir"]
-"""An heir is a standby that is to become the owner once it has caught up."""
+Role = Literal["owner", "standby", "warming_standby"]
+"""A warming standby is to become the owner once it has caught up."""
 
 Copy = Literal["owned", "warm", "stale"]
 """What a worker has of a shard. A warm copy has caught up with the changelog; a stale one is merely on disk."""
@@ -26,8 +26,8 @@ def place(
         plan.balance()
         for shard, worker in plan.choose_standbys(standbys):
             roles[worker][shard] = "standby"
-        for shard, worker in plan.heirs.items():
-            roles[worker][shard] = "heir"
+        for shard, worker in plan.warming.items():
+            roles[worker][shard] = "warming_standby"
         for shard, worker in plan.owners.items():
             roles[worker][shard] = "owner"
     return roles
@@ -36,7 +36,7 @@ def place(
 class _Plan:
     def __init__(self, shards: Sequence[Shard], copies: Mapping[str, Mapping[Shard, Copy]]) -> None:
         self.owners: dict[Shard, str] = {}
-        self.heirs: dict[Shard, str] = {}
+        self.warming: dict[Shard, str] = {}
         self._shards = shards
         self._copies = copies
         self._workers = sorted(copies)
@@ -61,7 +61,7 @@ class _Plan:
             _, shard, taker = min(
                 (self._distance(worker, shard), shard, worker)
                 for shard, owner in self.owners.items()
-                if load[owner] == most and shard not in self.heirs
+                if load[owner] == most and shard not in self.warming
                 for worker in self._workers
                 if load[worker] == least
             )
@@ -70,7 +70,7 @@ class _Plan:
             if self._copies[taker].get(shard) in ("owned", "warm"):
                 self.owners[shard] = taker
             else:
-                self.heirs[shard] = taker
+                self.warming[shard] = taker
 
     def choose_standbys(self, count: int) -> list[tuple[Shard, str]]:
         """Warm copies stay. New ones are spread, so that a dead worker's shards fall on many others."""
@@ -81,7 +81,7 @@ class _Plan:
             ranked = sorted(
                 (
                     self._copies[worker].get(shard) not in ("owned", "warm"),
-                    worker != self.heirs.get(shard),
+                    worker != self.warming.get(shard),
                     behind[owner, worker],
                     total[worker],
                     self._distance(worker, shard),

@@ -17,13 +17,13 @@ from trueup.kafka import locks
 from trueup.kafka.connection import Connection
 from trueup.kafka.partitioning import job_partitioner
 from trueup.kafka.topics import ensure_topics
+from trueup.store.directory import check_directory
 from trueup.worker.app import Worker
 from trueup.worker.context import Context, WorkerOptions
 from trueup.worker.endpoints import serving
-from trueup.worker.formats import check_directory
+from trueup.worker.faust.logs import quieten_libraries, silence_libraries
+from trueup.worker.faust.overrides import speed_up_aiokafka
 from trueup.worker.health import Health
-from trueup.worker.logs import quieten_libraries, silence_libraries
-from trueup.worker.overrides import speed_up_aiokafka
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def run_worker(connection: Connection, options: WorkerOptions) -> None:
         quieten_libraries()
         speed_up_aiokafka()
         collect_seldom()
-        # The consumer's thread waits this long after each system call while a shard folds. The default is 5 ms.
+        # The consumer's thread waits this long after each system call while a shard processes. The default is 5 ms.
         sys.setswitchinterval(0.001)
         uvloop.run(_run(connection, options, directory, health, metrics_url))
 

@@ -8,13 +8,14 @@ from contextlib import closing, suppress
 from aiokafka import errors
 
 from trueup.errors import TrueupError
+from trueup.log.shards import Shard
 from trueup.messages.events import InputTopic
-from trueup.worker.changelog import Follower
-from trueup.worker.context import Context, Shard
-from trueup.worker.feed import Feeds
+from trueup.store.shard_store import Damaged, Databases, ShardStore
+from trueup.worker.context import Context
+from trueup.worker.faust.inbox import Inboxes
+from trueup.worker.follower import Follower
 from trueup.worker.owner import Owner
 from trueup.worker.placement import Copy, Role
-from trueup.worker.store import Damaged, Databases, ShardStore
 
 log = logging.getLogger(__name__)
 
@@ -59,14 +60,14 @@ class Shards:
     def __init__(
         self,
         context: Context,
-        feeds: Feeds,
+        inboxes: Inboxes,
         databases: Mapping[InputTopic, Databases],
         on_failure: Callable[[BaseException], None],
         rebalance: Callable[[], None],
     ) -> None:
         self.replicas: dict[Shard, Replica] = {}
         self._context = context
-        self._feeds = feeds
+        self._inboxes = inboxes
         self._databases = databases
         self._on_failure = on_failure
         self._rebalance = rebalance
@@ -105,7 +106,7 @@ class Shards:
                 self.replicas[shard].role = role
             self._assigned.set()
             self._announce()
-            self._claim_inheritance()
+            self._rebalance_if_warm()
 
     async def stop(self) -> None:
         async with self._changing:
@@ -121,9 +122,9 @@ class Shards:
         ]
         await asyncio.gather(*(self.replicas.pop(shard).stop() for shard in leaving))
 
-    def _claim_inheritance(self) -> None:
-        heirs = [replica for replica in self.replicas.values() if replica.role == "heir"]
-        if heirs and self._assigned.is_set() and all(replica.warm for replica in heirs):
+    def _rebalance_if_warm(self) -> None:
+        warming = [replica for replica in self.replicas.values() if replica.role == "warming_standby"]
+        if warming and self._assigned.is_set() and all(replica.warm for replica in warming):
             self._rebalance()
 
     async def _run(self, shard: Shard, replica: Replica) -> None:
@@ -153,16 +154,16 @@ class Shards:
 
         def on_warm() -> None:
             replica.warm = True
-            if replica.role == "heir":
-                self._claim_inheritance()
+            if replica.role == "warming_standby":
+                self._rebalance_if_warm()
 
         try:
             if replica.role == "owner":
-                await Owner(self._context, shard, store, self._feeds, replica.busy).run(
+                await Owner(self._context, shard, store, self._inboxes, replica.busy).run(
                     self._assigned, on_ready
                 )
             else:
-                await Follower(self._context, shard, store, self._feeds).stand_by(on_warm)
+                await Follower(self._context, shard, store, self._inboxes).stand_by(on_warm)
         except Damaged as error:
             store.damage = str(error)
         except REFUSALS as error:
@@ -174,7 +175,11 @@ class Shards:
 
     def _announce(self) -> None:
         if self._assigned.is_set() and all(replica.ready for replica in self.replicas.values()):
-            log.info("Ready: owns %s; standby for %s", self._named("owner"), self._named("standby", "heir"))
+            log.info(
+                "Ready: owns %s; standby for %s",
+                self._named("owner"),
+                self._named("standby", "warming_standby"),
+            )
 
     def _named(self, *roles: Role) -> str:
         shards = sorted(shard for shard, replica in self.replicas.items() if replica.role in roles)

@@ -31,7 +31,7 @@ class OutOfRange(Exception):
 class Batch:
     """All committed records from `start` up to `end`. Transaction markers take offsets too, so it may be empty."""
 
-    feed: "Feed"
+    inbox: "Inbox"
     start: int
     end: int
     log_end: int
@@ -42,7 +42,7 @@ class Batch:
         self.size = sum([len(record.value or b"") + _RECORD_OVERHEAD_BYTES for record in self.records])
 
 
-class Feed:
+class Inbox:
     """One reader's place in one partition."""
 
     def __init__(self, offset: int) -> None:
@@ -92,24 +92,24 @@ class Feed:
         return whole
 
 
-class Feeds:
+class Inboxes:
     """The partitions that are being read. The consumer fetches these, and pauses the rest."""
 
     def __init__(self, first_offset: Callable[[TP], Awaitable[int]], on_change: Callable[[], None]) -> None:
         self.first_offset = first_offset
         self._on_change = on_change
-        self.open: dict[TP, Feed] = {}
+        self.open: dict[TP, Inbox] = {}
 
     @contextmanager
-    def reading(self, partition: TP, offset: int) -> Iterator[Feed]:
-        feed = self.open[partition] = Feed(offset)
+    def reading(self, partition: TP, offset: int) -> Iterator[Inbox]:
+        inbox = self.open[partition] = Inbox(offset)
         self._on_change()
         try:
-            yield feed
+            yield inbox
         finally:
             del self.open[partition]
 
     def rewind(self) -> None:
-        for feed in self.open.values():
-            feed.rewind()
+        for inbox in self.open.values():
+            inbox.rewind()
         self._on_change()

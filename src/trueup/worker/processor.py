@@ -1,4 +1,4 @@
-"""Fold Kafka records through a stage in memory, and list all that must then be written."""
+"""Run Kafka records through a stage in memory, and list all that must then be written."""
 
 import asyncio
 import time
@@ -7,12 +7,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from trueup.core import Changes, ClusterStage, JobStage, Record, Store, Table
-from trueup.worker.context import Context, Shard
-from trueup.worker.feed import Fetched
+from trueup.log.reading import read_record
+from trueup.log.shards import Shard
+from trueup.worker.context import Context
+from trueup.worker.faust.inbox import Fetched
 from trueup.worker.outbox import Outbox
-from trueup.worker.reading import read_record
 
-# A transaction ends after this much folding, even in the middle of one record's due work. It is CPU time: by the
+# A transaction ends after this much processing, even in the middle of one record's due work. It is CPU time: by the
 # clock, a busy machine would make transactions small just when their cost can least be afforded.
 _TRANSACTION_SECONDS = 0.2
 # It also ends at this much output: a small record can call for a million commands, each with a large spec.
@@ -23,14 +24,14 @@ _DUE_ITEMS = 50
 
 
 @dataclass
-class Folded:
+class Processed:
     position: int
     changes: Changes
     outbox: Outbox
     records: int
 
 
-class Folder:
+class Processor:
     """A shard's stage and what it holds in memory. It is ahead of the store until its output is committed."""
 
     def __init__(self, context: Context, shard: Shard, store: Store, position: int) -> None:
@@ -45,13 +46,13 @@ class Folder:
             else ClusterStage(self._table, context.layout)
         )
 
-    async def fold(self, more: Callable[[], Awaitable[bool]]) -> Folded:
+    async def process(self, more: Callable[[], Awaitable[bool]]) -> Processed:
         """Take one transaction's worth of records. While there is nothing to publish, `more` may add to them."""
         outbox = Outbox(self._context, self._shard)
         records, spent = 0, 0.0
         while True:
             began, waiting = time.thread_time(), len(self.waiting)
-            self._fold_slice(outbox)
+            self._process_slice(outbox)
             spent += time.thread_time() - began
             records += waiting - len(self.waiting)
             if spent >= _TRANSACTION_SECONDS or outbox.size >= _TRANSACTION_BYTES:
@@ -60,9 +61,9 @@ class Folder:
                 await asyncio.sleep(0)
             elif not outbox.is_empty or not await more():
                 break
-        return Folded(self.position, self._table.flush(), outbox, records)
+        return Processed(self.position, self._table.flush(), outbox, records)
 
-    def _fold_slice(self, outbox: Outbox) -> None:
+    def _process_slice(self, outbox: Outbox) -> None:
         waiting, stage, clock = self.waiting, self._stage, time.monotonic
         deadline = clock() + _SLICE_SECONDS
 
@@ -84,7 +85,7 @@ class Folder:
                         if is_over():
                             return
                 except Exception as error:
-                    error.add_note(f"while folding offset {raw.offset} of {self._shard}")
+                    error.add_note(f"while processing offset {raw.offset} of {self._shard}")
                     raise
             # Only now, since a record whose due work spans transactions is read once in each.
             if fault is not None:

@@ -10,10 +10,11 @@ from trueup.core import Layout
 from trueup.core.storage.store import MemoryStore
 from trueup.kafka.connection import Connection
 from trueup.kafka.topics import Topics
+from trueup.log.shards import Shard
 from trueup.messages import limits
 from trueup.messages.internal import ORIGIN_HEADER, Origin
-from trueup.worker import fold
-from trueup.worker.context import Context, Shard
+from trueup.worker import processor as processing
+from trueup.worker.context import Context
 
 NOW = 1_800_000_000_000
 LARGE = "x" * (limits.MAX_SPEC_BYTES - 2)
@@ -22,8 +23,8 @@ COUNT = 400
 
 @pytest.fixture(autouse=True)
 def never_out_of_time(monkeypatch):
-    monkeypatch.setattr(fold, "_TRANSACTION_SECONDS", math.inf)
-    monkeypatch.setattr(fold, "_SLICE_SECONDS", math.inf)
+    monkeypatch.setattr(processing, "_TRANSACTION_SECONDS", math.inf)
+    monkeypatch.setattr(processing, "_SLICE_SECONDS", math.inf)
 
 
 async def transactions(records):
@@ -34,18 +35,18 @@ async def transactions(records):
 
     context = Context(Connection("127.0.0.1:1", "t"), None, Topics(1, 1 << 20, 0), Layout(1, lambda _: 0))
     store = MemoryStore()
-    folder = fold.Folder(context, Shard("events", 0), store, 0)
-    folder.waiting.extend(
+    processor = processing.Processor(context, Shard("events", 0), store, 0)
+    processor.waiting.extend(
         SimpleNamespace(offset=offset, timestamp=NOW + offset, key=None, value=value, headers=headers)
         for offset, (value, headers) in enumerate(records)
     )
     published = []
-    while folder.waiting:
-        folded = await folder.fold(no_more)
+    while processor.waiting:
+        folded = await processor.process(no_more)
         store.write(*folded.changes)
         mail = folded.outbox.outputs | folded.outbox.to_cluster
         published.append([value for some in mail.values() for _, value, _ in some])
-    assert folder.position == len(records)
+    assert processor.position == len(records)
     return published
 
 
@@ -68,5 +69,5 @@ async def test_one_record_that_calls_for_many_large_commands_takes_several_trans
     ids=["dead letters", "forwards"],
 )
 async def test_whatever_is_published_counts_towards_the_size(value, monkeypatch):
-    monkeypatch.setattr(fold, "_TRANSACTION_BYTES", 1)
+    monkeypatch.setattr(processing, "_TRANSACTION_BYTES", 1)
     assert list(map(len, await transactions([(value, [])] * 3))) == [1, 1, 1]

@@ -25,7 +25,7 @@ from faust.types import TP, Message
 from rocksdict import Options, Rdict
 
 from trueup.kafka.connection import close, wind_down
-from trueup.worker.feed import Batch, Feed, Feeds
+from trueup.worker.faust.inbox import Batch, Inbox, Inboxes
 
 # Faust logs each service's starts and stops under the module that defines its class.
 logging.getLogger(__name__).setLevel(logging.WARNING)
@@ -40,7 +40,7 @@ _NOWHERE = TopicPartition("", 0)
 class Hooks:
     """What the classes below need of the worker."""
 
-    feeds: Feeds
+    inboxes: Inboxes
     new_consumer: Callable[[], AIOKafkaConsumer]
     on_assignment: Callable[[], Awaitable[None]]
     on_failure: Callable[[BaseException], None]
@@ -86,7 +86,7 @@ def batch_in(message: Message) -> Batch:
 
 class ConsumerThread(driver.AIOKafkaConsumerThread):
     _wait: asyncio.Timeout | None = None
-    _feeds_changed = False
+    _inboxes_changed = False
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         """Faust's own reads uncommitted records, waits 1.5 s on a fetch, and knows nothing of -F and -X."""
@@ -106,35 +106,35 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
             async with asyncio.timeout(1):
                 await self.method_queue.stop()
 
-    def on_feeds_changed(self) -> None:
-        """Cut short the fetch in hand, or else the next, which may already have been asked for the old feeds."""
+    def on_inboxes_changed(self) -> None:
+        """Cut short the fetch in hand, or else the next, which may already have been asked for the old inboxes."""
         if self._wait is None:
-            self._feeds_changed = True
+            self._inboxes_changed = True
         elif not self._wait.expired():
             self._wait.reschedule(0)
 
-    async def fetch(self, reading: Mapping[TP, tuple[Feed, int | None]]) -> dict[TP, Batch]:
-        """Fetch for each feed from its offset, unless that is None. This runs in the consumer's thread."""
-        if self._feeds_changed:
-            self._feeds_changed = False
+    async def fetch(self, reading: Mapping[TP, tuple[Inbox, int | None]]) -> dict[TP, Batch]:
+        """Fetch for each inbox from its offset, unless that is None. This runs in the consumer's thread."""
+        if self._inboxes_changed:
+            self._inboxes_changed = False
             return {}
         consumer = self._ensure_consumer()
         assignment = _assignment(consumer)
         wanted = {}
         for partition in consumer.assignment():
             state = assignment.state_value(partition)
-            feed, offset = reading.get(partition, (None, None))
-            if feed is None:
+            inbox, offset = reading.get(partition, (None, None))
+            if inbox is None:
                 consumer.pause(partition)
             elif offset is not None:
                 if state.paused or not state.has_valid_position or state.position != offset:
                     consumer.resume(partition)
                     consumer.seek(partition, offset)
                     state.lso = None
-                wanted[partition] = feed, offset, state
+                wanted[partition] = inbox, offset, state
 
         records, missing = {}, ()
-        wait_ms = min((_wait_ms(feed, offset) for feed, offset in reading.values()), default=100)
+        wait_ms = min((_wait_ms(inbox, offset) for inbox, offset in reading.values()), default=100)
         try:
             async with asyncio.timeout(None) as self._wait:
                 records = await consumer.getmany(
@@ -149,26 +149,26 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
         finally:
             self._wait = None
         if _assignment(consumer) is not assignment:
-            # A rebalance has moved every position to the group's offset, which is not where the feeds are.
+            # A rebalance has moved every position to the group's offset, which is not where the inboxes are.
             return {}
 
         batches = {}
-        for partition, (feed, offset, state) in wanted.items():
+        for partition, (inbox, offset, state) in wanted.items():
             if partition in missing:
-                batches[TP(*partition)] = Batch(feed, offset, offset, offset, out_of_range=True)
-            elif state.lso is not None and (state.position, state.lso) != (offset, feed.log_end):
+                batches[TP(*partition)] = Batch(inbox, offset, offset, offset, out_of_range=True)
+            elif state.lso is not None and (state.position, state.lso) != (offset, inbox.log_end):
                 batches[TP(*partition)] = Batch(
-                    feed, offset, state.position, state.lso, records.get(partition, [])
+                    inbox, offset, state.position, state.lso, records.get(partition, [])
                 )
         return batches
 
 
-def _wait_ms(feed: Feed, offset: int | None) -> int:
-    """How long a fetch may wait. Records end it sooner, and so does a change of the feeds."""
+def _wait_ms(inbox: Inbox, offset: int | None) -> int:
+    """How long a fetch may wait. Records end it sooner, and so does a change of the inboxes."""
     if offset is None:
-        # The feed is full, and is to be served soon after it has room again.
+        # The inbox is full, and is to be served soon after it has room again.
         return 10
-    if feed.log_end is None or offset < feed.log_end:
+    if inbox.log_end is None or offset < inbox.log_end:
         # No record may come to tell of an empty partition, or of the markers at its end.
         return 100
     return 1000
@@ -189,8 +189,8 @@ class Consumer(driver.Consumer):
             await self.wait(self.can_resume_flow.wait())
         thread = cast(ConsumerThread, self._thread)
         reading = {
-            partition: (feed, feed.fetch_from if feed.has_room else None)
-            for partition, feed in _hooks(self.app).feeds.open.items()
+            partition: (inbox, inbox.fetch_from if inbox.has_room else None)
+            for partition, inbox in _hooks(self.app).inboxes.open.items()
         }
         try:
             batches: dict[TP, Batch] = await thread.call_thread(thread.fetch, reading)
@@ -199,16 +199,16 @@ class Consumer(driver.Consumer):
             self.stop_flow()
             return
         for partition, batch in batches.items():
-            if batch.feed.fetch_from == batch.start:
-                batch.feed.fetch_from = batch.end
+            if batch.inbox.fetch_from == batch.start:
+                batch.inbox.fetch_from = batch.end
                 # The offset is always 0, since Faust drops a message whose offset is below the last one's.
                 envelope = Message(*partition, 0, 0.0, 0, None, None, b"", cast(Any, batch), tp=partition)
                 envelope.generation_id = self.app.consumer_generation_id
                 yield partition, envelope
 
-    def on_feeds_changed(self) -> None:
+    def on_inboxes_changed(self) -> None:
         thread = cast(ConsumerThread, self._thread)
-        thread.thread_loop.call_soon_threadsafe(thread.on_feeds_changed)
+        thread.thread_loop.call_soon_threadsafe(thread.on_inboxes_changed)
 
     def rejoin(self) -> None:
         """Start a rebalance."""
@@ -239,7 +239,7 @@ class Tables(TableManager):
     async def _deliver_changelogs(self) -> None:
         while True:
             batch = batch_in((await self.changelog_queue.get()).message)
-            batch.feed.receive(batch)
+            batch.inbox.receive(batch)
 
     async def on_rebalance(
         self, assigned: set[TP], revoked: set[TP], newly_assigned: set[TP], generation_id: int = 0
@@ -249,7 +249,7 @@ class Tables(TableManager):
         app.flow_control.resume()
         app.consumer.resume_flow()
         # Faust empties its queues when the flow stops, and again when it resumes.
-        app.hooks.feeds.rewind()
+        app.hooks.inboxes.rewind()
 
 
 class Store(rocksdb.Store):

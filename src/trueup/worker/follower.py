@@ -10,10 +10,11 @@ from faust.types import TP
 
 from trueup.core import index_afresh, reindex
 from trueup.kafka import headers
-from trueup.worker.context import Context, Shard
-from trueup.worker.feed import Batch, Feeds, Fetched, OutOfRange
-from trueup.worker.formats import CHANGELOG_HEADERS, CLAIM_KEY, FORMAT, HEAD_KEY, Head, Mark, unknown_format
-from trueup.worker.store import ShardStore
+from trueup.log.changelog import CHANGELOG_HEADERS, CLAIM_KEY, FORMAT, HEAD_KEY, Head, unknown_format
+from trueup.log.shards import Shard
+from trueup.store.shard_store import RestorePoint, ShardStore
+from trueup.worker.context import Context
+from trueup.worker.faust.inbox import Batch, Fetched, Inboxes, OutOfRange
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +31,10 @@ class _Untrusted(Exception):
 
 
 class Follower:
-    def __init__(self, context: Context, shard: Shard, store: ShardStore, feeds: Feeds) -> None:
+    def __init__(self, context: Context, shard: Shard, store: ShardStore, inboxes: Inboxes) -> None:
         self._shard = shard
         self._store = store
-        self._feeds = feeds
+        self._inboxes = inboxes
         self._meter = context.meters.shards[shard]
         self._changelog = TP(context.changelog(shard.stage), shard.partition)
         self._trusted_seconds = context.topics.tombstone_seconds * _TRUSTED_SHARE_OF_RETENTION
@@ -59,31 +60,31 @@ class Follower:
             self._store.wipe()
 
     async def _read(self, through: int | None) -> None:
-        head, mark = self._store.head, self._store.mark
-        if mark is not None and mark.head_offset is not None:
+        head, point = self._store.head, self._store.restore_point
+        if point is not None and point.head_offset is not None:
             # Compaction always keeps the latest head. So reading from this store's last one must
             # meet a head, and that proves whose changelog this is.
-            start = mark.head_offset
-        elif mark is not None:
+            start = point.head_offset
+        elif point is not None:
             raise _Untrusted("its rebuild was interrupted")
         else:
-            start, mark = (
-                await self._feeds.first_offset(self._changelog),
-                Mark(None, time.time(), indexed=False),
+            start, point = (
+                await self._inboxes.first_offset(self._changelog),
+                RestorePoint(None, time.time(), indexed=False),
             )
         progress = _Progress(self._shard, start, rebuilding=head is None)
         proved = head is None
-        with self._feeds.reading(self._changelog, start) as feed:
-            while batch := await feed.take():
-                if time.time() - mark.current_at > self._trusted_seconds:
+        with self._inboxes.reading(self._changelog, start) as inbox:
+            while batch := await inbox.take():
+                if time.time() - point.current_at > self._trusted_seconds:
                     raise _Untrusted(
                         "it was offline beyond delete.retention.ms and may have missed deletions"
                     )
                 if batch.records:
-                    mark, met_head = self._apply(batch, head, mark)
+                    point, met_head = self._apply(batch, head, point)
                     proved |= met_head
-                if not mark.indexed and batch.end >= batch.log_end:
-                    mark = await self._index(mark)
+                if not point.indexed and batch.end >= batch.log_end:
+                    point = await self._index(point)
                 progress.report(batch)
                 self._meter.on_restore(batch)
                 if batch.end >= batch.log_end and (through is None or batch.end > through):
@@ -92,26 +93,26 @@ class Follower:
                     if through is not None:
                         return
 
-    def _apply(self, batch: Batch, known: Head | None, mark: Mark) -> tuple[Mark, bool]:
+    def _apply(self, batch: Batch, known: Head | None, point: RestorePoint) -> tuple[RestorePoint, bool]:
         for record in batch.records:
             if record.headers != CHANGELOG_HEADERS:
                 self._check_format(record)
         rows = {record.key: record.value for record in batch.records}
         rows.pop(CLAIM_KEY, None)
         head = rows.pop(HEAD_KEY, None)
-        if head and known and Head.decode(head).lineage != known.lineage:
+        if head and known and Head.decode(head).changelog_id != known.changelog_id:
             raise _Untrusted(_FOREIGN)
         if head:
             last = next(record for record in reversed(batch.records) if record.key == HEAD_KEY)
-            mark = mark._replace(head_offset=last.offset)
+            point = point._replace(head_offset=last.offset)
         if batch.end >= batch.log_end:
-            mark = mark._replace(current_at=time.time())
+            point = point._replace(current_at=time.time())
         if rows or head:
-            index = reindex(self._store, rows) if mark.indexed else {}
+            index = reindex(self._store, rows) if point.indexed else {}
             if head:
                 rows[HEAD_KEY] = head
-            self._store.write(rows, index, mark)
-        return mark, head is not None
+            self._store.write(rows, index, point)
+        return point, head is not None
 
     def _check_format(self, record: Fetched) -> None:
         found = dict(record.headers).get(headers.FORMAT)
@@ -119,20 +120,20 @@ class Follower:
             topic, partition = self._changelog
             raise unknown_format(f"partition {partition} of {topic}, at offset {record.offset},", found)
 
-    async def _index(self, mark: Mark) -> Mark:
+    async def _index(self, point: RestorePoint) -> RestorePoint:
         """One pass at the end of a rebuild decodes each row once, and not each of its versions twice."""
-        if self._store.mark is None:
-            return mark._replace(indexed=True)
+        if self._store.restore_point is None:
+            return point._replace(indexed=True)
         # An interrupted pass has left entries for rows that may have changed since.
         while stale := self._store.keys(b"a", b"{", _INDEX_SLICE_KEYS):
-            self._store.write({}, dict.fromkeys(stale), mark)
+            self._store.write({}, dict.fromkeys(stale), point)
         with closing(self._store.snapshot()) as snapshot:
             while rows := snapshot.take(_INDEX_SLICE_BYTES):
-                self._store.write({}, index_afresh(rows), mark)
+                self._store.write({}, index_afresh(rows), point)
                 self._meter.moved_at = time.monotonic()
                 await asyncio.sleep(0)
-        self._store.write({}, {}, mark := mark._replace(indexed=True))
-        return mark
+        self._store.write({}, {}, point := point._replace(indexed=True))
+        return point
 
 
 class _Progress:

@@ -3,16 +3,39 @@
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+import orjson
 from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, ReadOptions, WriteBatch
 
 from trueup.errors import TrueupError
-from trueup.worker.formats import HEAD_KEY, LINK_PREFIX, MARK_KEY, Head, Mark, discard
+from trueup.log.changelog import HEAD_KEY, Head
+from trueup.store.directory import discard
 
 log = logging.getLogger(__name__)
 
+RESTORE_POINT_KEY = b"\0mark"
+LINK_PREFIX = b"\0link"
+
 Rows = Mapping[bytes, bytes | None]
+
+
+class RestorePoint(NamedTuple):
+    """How far one copy has come. It is not in the changelog."""
+
+    head_offset: int | None
+    """Where the changelog holds the last head that this copy has."""
+    current_at: float
+    """When the copy last had every deletion, in Unix seconds."""
+    indexed: bool = True
+    """A rebuild makes the indexes only once it has all the rows."""
+
+    def encode(self) -> bytes:
+        return orjson.dumps(tuple(self))
+
+    @classmethod
+    def decode(cls, value: bytes) -> "RestorePoint":
+        return cls(*orjson.loads(value))
 
 
 class Databases(Protocol):
@@ -105,7 +128,7 @@ class ShardStore:
         # With a damaged MANIFEST, RocksDB opens without a word and has the latest writes but not some before them.
         # Each write deletes the last one's link, so a gap leaves a link too many, or takes the very first away.
         links = [int.from_bytes(key[-8:]) for key in self.keys(_link(0), _link(2**63), 3)]
-        if (links or self.mark) and (len(links) != 2 or links[0] != 0):
+        if (links or self.restore_point) and (len(links) != 2 or links[0] != 0):
             raise Damaged("some of its earlier writes are missing")
         self._writes = links[-1] if links else 0
 
@@ -150,11 +173,11 @@ class ShardStore:
         return Head.decode(value) if value else None
 
     @property
-    def mark(self) -> Mark | None:
-        value = self.get(MARK_KEY)
-        return Mark.decode(value) if value else None
+    def restore_point(self) -> RestorePoint | None:
+        value = self.get(RESTORE_POINT_KEY)
+        return RestorePoint.decode(value) if value else None
 
-    def write(self, rows: Rows, index: Rows, mark: Mark) -> None:
+    def write(self, rows: Rows, index: Rows, point: RestorePoint) -> None:
         """All of it or, after a crash, none of it."""
         batch = WriteBatch(raw_mode=True)
         put, delete = batch.put, batch.delete
@@ -165,7 +188,7 @@ class ShardStore:
                     delete(key)
                 else:
                     put(key, value)
-        put(MARK_KEY, mark.encode())
+        put(RESTORE_POINT_KEY, point.encode())
         if self._writes:
             delete(_link(self._writes))
         else:

@@ -1,14 +1,14 @@
-"""A checkpoint is a shard's rows at one position: some records of rows, and then a seal that makes them count."""
+"""A checkpoint is a shard's rows at one position: some records of rows, and then a manifest that makes them count."""
 
 import msgspec
 
 from trueup.kafka import headers
+from trueup.log.changelog import FORMAT
 from trueup.messages.events import InputTopic
-from trueup.worker.formats import FORMAT
 
 CHECKPOINT_FORMAT = f"1.{FORMAT}"
 CHECKPOINT_HEADERS = [(headers.FORMAT, CHECKPOINT_FORMAT.encode())]
-SEAL_KEY = b"seal"
+MANIFEST_KEY = b"seal"
 
 RowList = list[tuple[bytes, bytes]]
 
@@ -16,7 +16,7 @@ encode_rows = msgspec.msgpack.Encoder().encode
 decode_rows = msgspec.msgpack.Decoder(RowList).decode
 
 
-class Seal(msgspec.Struct):
+class CheckpointManifest(msgspec.Struct):
     id: str
     """The key of its records of rows."""
     first: int
@@ -24,7 +24,7 @@ class Seal(msgspec.Struct):
     """The offsets of the first and last of those."""
     rows: int
     rules: int
-    lineage: str
+    changelog_id: str = msgspec.field(name="lineage")
     position: int
     time: int
     """When it was taken, in Unix milliseconds; or the shard's log time, if that is later."""

@@ -1,0 +1,1 @@
+"""A shard's local copy of its changelog."""
