@@ -14,6 +14,11 @@ HERE = Path(__file__).parent
 RULES = {"a160145": 1}
 """Each pinned release, and the version of its rules."""
 
+PREFIX = "pinned"
+RUNNING = [f"t{number}" for number in range(8)]
+OPEN_KILLS = [f"stopped{number}" for number in range(4)]
+"""The tasks that the pinned worker knew: those that were wanted, and those that it was killing."""
+
 
 def unpack(release, name, directory):
     with tarfile.open(HERE / release / f"{name}.tar.xz") as archive:

@@ -20,12 +20,13 @@ def main(commit):
         again = [sys.executable, "-m", "tests.released.pin", commit]
         sys.exit(subprocess.call(again, cwd=REPOSITORY, env=os.environ | release.env))
 
-    from tests.released import pin_rules
+    from tests.released import pin_rules, pin_stored
 
     target = Path(__file__).with_name(commit)
     target.mkdir(exist_ok=True)
     transcripts = release.directory / "tests" / "core" / "transcripts"
     _pin(target, ["events", "exports"], lambda *directories: pin_rules.write(*directories, transcripts))
+    _pin(target, ["stored"], pin_stored.write)
 
 
 def _pin(target, names, write):
@@ -45,7 +46,7 @@ def _pack(directory, target):
         (path for path in directory.rglob("*") if path.is_file()), key=lambda path: (path.suffix, path)
     )
     for path in files:
-        for local in (directory.parent, REPOSITORY, sys.prefix):
+        for local in (tempfile.gettempdir(), REPOSITORY, sys.prefix):
             assert os.fsencode(local) not in path.read_bytes(), f"{path} names {local}"
     with tarfile.open(target, "w:xz", preset=9) as archive:
         for path in files:

@@ -19,11 +19,6 @@ HOLDS = "shadow pause protect kill_budget mass_unknown mass_silence not_fenced n
 AREAS = ["clocks", "commands", "counts", "groups", "kills", "knowledge", "nodes", "repairs", "starts"]
 
 
-@pytest.fixture(scope="module", params=RULES)
-def release(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
 def exports(release, tmp_path_factory):
     return unpack(release, "exports", tmp_path_factory.mktemp("exports"))
@@ -68,6 +63,12 @@ def assert_replays_as_printed(path, release):
     assert replayed.stdout.splitlines() == path.with_suffix(".printed").read_text().splitlines(), path.name
 
 
+def assert_folds_as_pinned(export):
+    pinned = export.with_suffix(".folded").read_bytes().split(b"\n")
+    for line, expected in zip(internals.fold(export), pinned, strict=True):
+        assert line == expected, export.name
+
+
 def test_the_exports_hold_every_action_reason_finding_and_hold(covering):
     lists = {"action": ACTIONS, "reason": REASONS, "kind": FINDINGS, "by": HOLDS}
     assert set().union(*covering.values()) >= {(name, word) for name in lists for word in lists[name].split()}
@@ -76,9 +77,7 @@ def test_the_exports_hold_every_action_reason_finding_and_hold(covering):
 @pytest.mark.parametrize("area", [*AREAS, "simulated"])
 def test_each_record_leads_to_the_same_commands_findings_forwards_and_rows(exports, area):
     for export in files(exports, area):
-        pinned = export.with_suffix(".folded").read_bytes().split(b"\n")
-        for line, expected in zip(internals.fold(export), pinned, strict=True):
-            assert line == expected, export.name
+        assert_folds_as_pinned(export)
 
 
 def test_exports_replay_to_the_same_command_ids_and_audit_clean(release, exports, covering):
@@ -93,3 +92,13 @@ def test_exports_replay_to_the_same_command_ids_and_audit_clean(release, exports
 def test_event_files_print_the_same(release, events, area):
     for path in files(events, area):
         assert_replays_as_printed(path, release)
+
+
+@pytest.mark.parametrize("name", ["whole", "from-checkpoint"])
+def test_exports_of_a_real_worker_replay_the_same(release, tmp_path, name):
+    export = unpack(release, "stored", tmp_path) / f"{name}.jsonl"
+    shards = json.loads(export.read_bytes().splitlines()[0])["inputs"]
+    assert all(shard.get("checkpoint_rows") for shard in shards) == (name == "from-checkpoint")
+    assert_folds_as_pinned(export)
+    assert_replays_as_printed(export, release)
+    assert run_here("audit", export).status == 0
