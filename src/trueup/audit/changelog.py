@@ -12,8 +12,7 @@ from trueup.audit.reader import Reader
 from trueup.audit.scratch import ScratchStore
 from trueup.core.rows import is_row_key
 from trueup.core.rows.partition import Progress
-from trueup.kafka import headers
-from trueup.log.changelog import FORMAT, HEAD_KEY, Head, unknown_format
+from trueup.log.changelog import HEAD_KEY, Head, check_format
 from trueup.messages.events import InputTopic
 
 _BATCH = 5000
@@ -59,9 +58,5 @@ def load_current_rows(reader: Reader, stage: InputTopic, partition: int, store: 
 
 
 def _checked(changelog: TopicPartition, raw: Raw) -> Raw:
-    found = dict(raw.headers).get(headers.FORMAT)
-    if found != FORMAT.encode():
-        raise unknown_format(
-            f"partition {changelog.partition} of {changelog.topic}, at offset {raw.offset},", found
-        )
+    check_format(raw.headers, changelog.topic, changelog.partition, raw.offset)
     return raw

@@ -178,7 +178,7 @@ class Topics:
 
 
 def _read_seal(raw: Raw | None) -> CheckpointManifest | None:
-    if raw is None or raw.key != MANIFEST_KEY or list(raw.headers) != CHECKPOINT_HEADERS:
+    if raw is None or raw.key != MANIFEST_KEY or list(raw.headers) not in CHECKPOINT_HEADERS.values():
         return None
     try:
         return msgspec.json.decode(raw.value or b"", type=CheckpointManifest)

@@ -3,6 +3,9 @@
 STAGE = "trueup-stage"
 """On a command, finding or dead letter: the stage and partition that wrote it, as in `events-3`."""
 
+SIGNATURE = "trueup-signature"
+"""On the records that workers write to the input topics for each other: which deployment wrote it."""
+
 FORMAT = "trueup-format"
 """On every changelog record: the version of the stored format."""
 

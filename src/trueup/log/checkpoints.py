@@ -2,12 +2,11 @@
 
 import msgspec
 
-from trueup.kafka import headers
-from trueup.log.changelog import FORMAT
+from trueup.log.changelog import FORMATS, format_headers
 from trueup.messages.events import InputTopic
 
-CHECKPOINT_FORMAT = f"1.{FORMAT}"
-CHECKPOINT_HEADERS = [(headers.FORMAT, CHECKPOINT_FORMAT.encode())]
+CHECKPOINT_HEADERS = {rows: format_headers(b"1." + rows) for rows in FORMATS}
+"""For each format of the rows."""
 MANIFEST_KEY = b"seal"
 
 RowList = list[tuple[bytes, bytes]]

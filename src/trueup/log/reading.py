@@ -1,8 +1,14 @@
 """What a stage is given for one Kafka record. An audit must read exactly as the worker does."""
 
+from trueup.kafka.headers import SIGNATURE
 from trueup.messages.codec import Unreadable, decode
 from trueup.messages.envelopes import Headers
 from trueup.messages.internal import ORIGIN_HEADER, AnyEvent, Origin
+
+
+def is_signed(headers: Headers, signature: str | None) -> bool:
+    """Whether a worker of the deployment with that signature, which is in each shard's head, wrote the record."""
+    return signature is not None and (SIGNATURE, signature.encode()) in headers
 
 
 def read_record(value: bytes | None, headers: Headers) -> tuple[AnyEvent | None, Origin | None, str | None]:

@@ -11,10 +11,9 @@ from aiokafka.errors import KafkaError
 
 from trueup.core import Layout
 from trueup.errors import TrueupError
-from trueup.kafka import headers
 from trueup.kafka.connection import Connection
 from trueup.kafka.partitioning import job_partitioner
-from trueup.log.changelog import CHANGELOG_HEADERS, FORMAT, unknown_format
+from trueup.log import changelog
 from trueup.log.shards import Shard
 
 Offsets = dict[TopicPartition, int]
@@ -25,7 +24,6 @@ CLUSTER = Shard("cluster", 0)
 _ANSWER_SECONDS = 10
 _SILENCE_SECONDS = 30
 _BATCH = 5000
-_USUAL_HEADERS = tuple(CHANGELOG_HEADERS)
 
 
 @asynccontextmanager
@@ -146,8 +144,4 @@ class Tail:
 
 def check_format(record: ConsumerRecord) -> None:
     """Of a changelog's record."""
-    if record.headers != _USUAL_HEADERS:
-        found = dict(record.headers).get(headers.FORMAT)
-        if found != FORMAT.encode():
-            place = f"partition {record.partition} of {record.topic}, at offset {record.offset},"
-            raise unknown_format(place, found)
+    changelog.check_format(record.headers, record.topic, record.partition, record.offset)

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from trueup.errors import TrueupError
-from trueup.log.changelog import FORMAT, unknown_format
+from trueup.log.changelog import FIRST_FORMAT, FORMATS, unknown_format
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +22,15 @@ def discard(store: Path) -> None:
         raise TrueupError(f"cannot remove {store}: {error.strerror}") from None
 
 
+def record_format(directory: Path, version: bytes) -> None:
+    draft = directory / "format.new"
+    try:
+        draft.write_bytes(version + b"\n")
+        draft.replace(directory / "format")
+    except OSError as error:
+        raise TrueupError(f"cannot write to {directory}: {error.strerror}") from None
+
+
 def check_directory(directory: Path) -> None:
     """The version is a file beside the stores, since merely opening one rewrites some of it."""
     path = directory / "format"
@@ -32,11 +41,9 @@ def check_directory(directory: Path) -> None:
                 discard(store)
             path.unlink()
         if not path.exists() and not any(directory.glob("*.db")):
-            draft = path.with_suffix(".new")
-            draft.write_text(f"{FORMAT}\n")
-            draft.replace(path)
+            record_format(directory, FIRST_FORMAT)
         found = path.read_bytes().strip() if path.exists() else None
     except OSError as error:
         raise TrueupError(f"cannot use {path}: {error.strerror}") from None
-    if found != FORMAT.encode():
+    if found not in FORMATS:
         raise unknown_format(f"the state in {directory}", found)

@@ -10,23 +10,14 @@ from typing import Any
 import msgspec
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 
+from trueup.log.group import Copy, Report, Verdict
 from trueup.log.shards import Shard
 from trueup.worker.context import Context
-from trueup.worker.placement import Copy, Role, place
+from trueup.worker.placement import Role, place
 
 # The group's messages keep the names that released workers know.
 _SENT_AS: dict[Role, str] = {"owner": "owner", "standby": "standby", "warming_standby": "heir"}
 _ROLES = {sent: role for role, sent in _SENT_AS.items()}
-
-
-class _Report(msgspec.Struct):
-    round: int
-    copies: list[tuple[Shard, Copy]]
-
-
-class _Verdict(msgspec.Struct):
-    round: int
-    roles: list[tuple[Shard, str]]
 
 
 class Assignor:
@@ -42,13 +33,13 @@ class Assignor:
         self._round = 0
 
     def metadata(self, topics: Iterable[str]) -> ConsumerProtocolMemberMetadata:
-        report = _Report(self._round, list(self._copies().items()))
+        report = Report(self._round, list(self._copies().items()))
         return ConsumerProtocolMemberMetadata(self.version, sorted(topics), msgspec.json.encode(report))
 
     def assign(
         self, cluster: object, members: Mapping[str, Any]
     ) -> dict[str, ConsumerProtocolMemberAssignment]:
-        reports = {name: msgspec.json.decode(each.user_data, type=_Report) for name, each in members.items()}
+        reports = {name: msgspec.json.decode(each.user_data, type=Report) for name, each in members.items()}
         latest = max(report.round for report in reports.values())
         # A worker that missed a round was frozen or cut off, and others have had its shards since.
         copies: dict[str, dict[Shard, Copy]] = {
@@ -60,14 +51,14 @@ class Assignor:
                 self.version,
                 self._partitions(roles),
                 msgspec.json.encode(
-                    _Verdict(latest + 1, [(shard, _SENT_AS[role]) for shard, role in roles.items()])
+                    Verdict(latest + 1, [(shard, _SENT_AS[role]) for shard, role in roles.items()])
                 ),
             )
             for name, roles in place(self._context.shards, copies, self._context.options.standbys).items()
         }
 
     def on_assignment(self, assignment: Any) -> None:
-        verdict = msgspec.json.decode(assignment.user_data, type=_Verdict)
+        verdict = msgspec.json.decode(assignment.user_data, type=Verdict)
         self._round, self.roles = verdict.round, {shard: _ROLES[sent] for shard, sent in verdict.roles}
 
     def _partitions(self, roles: Mapping[Shard, Role]) -> list[tuple[str, list[int]]]:

@@ -133,4 +133,4 @@ class Checkpointer:
 
     async def _send(self, producer: AIOKafkaProducer, key: bytes, value: bytes) -> int:
         async with asyncio.timeout(_KAFKA_SECONDS):
-            return await send(producer, self._to, [(key, value, CHECKPOINT_HEADERS)])
+            return await send(producer, self._to, [(key, value, CHECKPOINT_HEADERS[b"1.1"])])

@@ -9,12 +9,11 @@ from contextlib import closing
 from faust.types import TP
 
 from trueup.core import index_afresh, reindex
-from trueup.kafka import headers
-from trueup.log.changelog import CHANGELOG_HEADERS, CLAIM_KEY, FORMAT, HEAD_KEY, Head, unknown_format
+from trueup.log.changelog import CLAIM_KEY, HEAD_KEY, Head, check_format
 from trueup.log.shards import Shard
 from trueup.store.shard_store import RestorePoint, ShardStore
 from trueup.worker.context import Context
-from trueup.worker.faust.inbox import Batch, Fetched, Inboxes, OutOfRange
+from trueup.worker.faust.inbox import Batch, Inboxes, OutOfRange
 
 log = logging.getLogger(__name__)
 
@@ -94,9 +93,10 @@ class Follower:
                         return
 
     def _apply(self, batch: Batch, known: Head | None, point: RestorePoint) -> tuple[RestorePoint, bool]:
+        checked = None
         for record in batch.records:
-            if record.headers != CHANGELOG_HEADERS:
-                self._check_format(record)
+            if record.headers != checked:
+                check_format(checked := record.headers, *self._changelog, record.offset)
         rows = {record.key: record.value for record in batch.records}
         rows.pop(CLAIM_KEY, None)
         head = rows.pop(HEAD_KEY, None)
@@ -113,12 +113,6 @@ class Follower:
                 rows[HEAD_KEY] = head
             self._store.write(rows, index, point)
         return point, head is not None
-
-    def _check_format(self, record: Fetched) -> None:
-        found = dict(record.headers).get(headers.FORMAT)
-        if found != FORMAT.encode():
-            topic, partition = self._changelog
-            raise unknown_format(f"partition {partition} of {topic}, at offset {record.offset},", found)
 
     async def _index(self, point: RestorePoint) -> RestorePoint:
         """One pass at the end of a rebuild decodes each row once, and not each of its versions twice."""

@@ -15,7 +15,7 @@ from faust.types import TP
 
 from trueup.core import RULES_VERSION
 from trueup.errors import TrueupError
-from trueup.log.changelog import CHANGELOG_HEADERS, CLAIM_KEY, HEAD_KEY, Head
+from trueup.log.changelog import CLAIM_KEY, FIRST_FORMAT, HEAD_KEY, Head, format_headers
 from trueup.log.shards import Shard
 from trueup.messages import Start, Tick, encode
 from trueup.store.shard_store import RestorePoint, ShardStore
@@ -90,7 +90,9 @@ class Owner:
     async def _commit(self, processed: Processed, changelog_id: str) -> None:
         """Make one processed batch count. If this raises, nobody knows whether it did: only the changelog can tell."""
         rows = processed.changes.rows | {HEAD_KEY: Head(changelog_id, processed.position).encode()}
-        changelog: list[Outgoing] = [(key, value, CHANGELOG_HEADERS) for key, value in rows.items()]
+        changelog: list[Outgoing] = [
+            (key, value, format_headers(FIRST_FORMAT)) for key, value in rows.items()
+        ]
         producer, outbox, began = self._transactions, processed.outbox, time.monotonic()
         async with asyncio.timeout(_KAFKA_SECONDS):
             # 1. Forwards, outside the transaction; after a crash they are sent again and dropped as repeats.
@@ -153,7 +155,9 @@ class Owner:
     async def _claim(self) -> int:
         claimant = f"{socket.gethostname()} {os.getpid()}".encode()
         await self._transactions.begin_transaction()
-        offset = await send(self._transactions, self._changelog, [(CLAIM_KEY, claimant, CHANGELOG_HEADERS)])
+        offset = await send(
+            self._transactions, self._changelog, [(CLAIM_KEY, claimant, format_headers(FIRST_FORMAT))]
+        )
         await self._transactions.commit_transaction()
         return offset
 

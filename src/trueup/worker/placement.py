@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from trueup.log.group import Copy
 from trueup.log.shards import STAGES, Shard
 
 Role = Literal["owner", "standby", "warming_standby"]
 """A warming standby is to become the owner once it has caught up."""
-
-Copy = Literal["owned", "warm", "stale"]
-"""What a worker has of a shard. A warm copy has caught up with the changelog; a stale one is merely on disk."""
 
 _PREFERENCE: dict[Copy | None, int] = {"owned": 0, "warm": 1, "stale": 2, None: 3}
 

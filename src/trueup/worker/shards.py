@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from aiokafka import errors
 
 from trueup.errors import TrueupError
+from trueup.log.group import Copy
 from trueup.log.shards import Shard
 from trueup.messages.events import InputTopic
 from trueup.store.shard_store import Damaged, Databases, ShardStore
@@ -15,7 +16,7 @@ from trueup.worker.context import Context
 from trueup.worker.faust.inbox import Inboxes
 from trueup.worker.follower import Follower
 from trueup.worker.owner import Owner
-from trueup.worker.placement import Copy, Role
+from trueup.worker.placement import Role
 
 log = logging.getLogger(__name__)
 
