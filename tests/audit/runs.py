@@ -11,7 +11,7 @@ from trueup.audit.report import difference_json, summary_json
 from trueup.audit.scope import Scope
 from trueup.audit.scratch import scratch_database
 from trueup.core import Pipeline
-from trueup.core.pipeline import Lane
+from trueup.core.engine.pipeline import MemoryShard
 from trueup.kafka.partitioning import job_partitioner
 from trueup.messages import encode
 from trueup.messages.codec import read_fields
@@ -87,7 +87,7 @@ def record_run(script, partitions=PARTITIONS):
     def append(name, time, message, headers):
         logs[name].append(Raw(len(logs[name]), time, message.key.encode(), encode(message), headers))
 
-    class RecordingLane(Lane):
+    class RecordingLane(MemoryShard):
         def __init__(self, build):
             super().__init__(build)
             # As on Kafka, a timer fires only when a record comes.
@@ -96,7 +96,7 @@ def record_run(script, partitions=PARTITIONS):
                 state=stage.state, step=stage.step, take_effects=stage.take_effects, advance=lambda *_: True
             )
 
-        def fold(self, record):
+        def process(self, record):
             state = self.stage.state
             name = f"{state.topic}-{state.partition}"
             origin = [(ORIGIN_HEADER, record.origin.to_header())] if record.origin else []

@@ -7,7 +7,7 @@ from tests.audit.runs import at, audited, counts, every, intent, record_run, sta
 from trueup.audit.evidence import Raw, Recorded
 from trueup.audit.export import write_export
 from trueup.core import JobStage, MemoryStore, Record, Table
-from trueup.core.rows import is_row_key
+from trueup.core.state.codec import is_row_key
 from trueup.log.reading import read_record
 
 KILLS = 12

@@ -1,10 +1,10 @@
 """Ways to run a stage that must make no difference to its output."""
 
 from trueup.core import MemoryStore, Table, reindex
-from trueup.core.pipeline import Lane
+from trueup.core.engine.pipeline import MemoryShard
 
 
-class Interrupted(Lane):
+class Interrupted(MemoryShard):
     """Commits after every item of work, and carries on from the store alone, as after a crash."""
 
     def __init__(self, build):
@@ -12,7 +12,7 @@ class Interrupted(Lane):
         self._build = build
         self.standby = MemoryStore()
 
-    def fold(self, record):
+    def process(self, record):
         taken = [self.stage.take_effects()]
         done = False
         while not done:
@@ -32,7 +32,7 @@ class Interrupted(Lane):
         self.store.write(*changes)
 
 
-class Forgetful(Lane):
+class Forgetful(MemoryShard):
     """Commits after every record, with a cache too small to hold anything."""
 
     def __init__(self, build):
@@ -40,6 +40,6 @@ class Forgetful(Lane):
         self.table = Table(self.store, cached_rows=1)
         self.stage = build(self.table)
 
-    def fold(self, record):
-        super().fold(record)
+    def process(self, record):
+        super().process(record)
         self.flush()

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from tests.core.transcript import START, event_from
 from trueup.core import Pipeline
-from trueup.core.pipeline import Lane
-from trueup.core.rows import decode_row, is_row_key
+from trueup.core.engine.pipeline import MemoryShard
+from trueup.core.state.codec import decode_row, is_row_key
 from trueup.messages import Command
 
 JOBS = ["j", "j", "j", "k"]
@@ -137,7 +137,7 @@ def random_log(seed, length):
 logs = st.builds(random_log, st.integers(0, 2**32), st.integers(1, 120).map(lambda short: 121 - short))
 
 
-def two_partitions(lane=Lane):
+def two_partitions(lane=MemoryShard):
     return Pipeline(2, lambda job: int(job == "k"), lane)
 
 

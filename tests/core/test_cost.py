@@ -4,7 +4,7 @@ import pytest
 
 from tests.core.transcript import START, event_from, events
 from trueup.core import MemoryStore, Pipeline, Table
-from trueup.core.pipeline import Lane
+from trueup.core.engine.pipeline import MemoryShard
 
 # Each is done in turn to job j, which has tasks t0, t1… in slots 0, 1…, ten on each node.
 STEPS = [
@@ -46,7 +46,7 @@ class CountingStore(MemoryStore):
         super().write(*batches)
 
 
-class ColdLane(Lane):
+class ColdLane(MemoryShard):
     def __init__(self, build):
         super().__init__(build)
         self.build, self.store = build, CountingStore()
@@ -60,7 +60,7 @@ class ColdLane(Lane):
 
 
 def costs(tasks, per_job):
-    pipeline = Pipeline(lane=ColdLane)
+    pipeline = Pipeline(shard=ColdLane)
     lanes = [pipeline.cluster, *pipeline.journal]
 
     def feed(line, second):
@@ -99,8 +99,8 @@ def test_an_event_costs_the_same_however_much_is_stored(per_job):
 
 def test_one_events_long_work_is_written_as_it_goes(monkeypatch):
     """Each ordered read scans the writes that are pending."""
-    monkeypatch.setattr("trueup.core.pipeline._WORK_BETWEEN_FLUSHES", 100)
-    pipeline = Pipeline(lane=ColdLane)
+    monkeypatch.setattr("trueup.core.engine.pipeline._WORK_BETWEEN_FLUSHES", 100)
+    pipeline = Pipeline(shard=ColdLane)
     pipeline.feed(event_from({"type": "job", "job": "j", "count": 1000}), START)
     placed = pipeline.feed(event_from({"type": "sync"}), START + 1)
     assert [command.slot for command in placed] == list(range(1000))

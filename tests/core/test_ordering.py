@@ -3,7 +3,7 @@ import random
 import pytest
 
 from trueup.core import MemoryStore
-from trueup.core.storage.ordering import Ordering
+from trueup.core.state.ordering import Ordering
 
 
 @pytest.mark.parametrize(("seed", "size"), [(0, 10), (1, 100), (2, 5000), (3, 5000)])

@@ -7,9 +7,9 @@ from hypothesis import given
 
 from tests.core.logs import logs, play, random_log, rows, two_partitions
 from tests.core.witness import Witness
-from trueup.core.rows.attempts import Attempt
-from trueup.core.rows.jobs import Group, Job, Slot
-from trueup.core.rows.nodes import Node
+from trueup.core.state.attempts import Attempt
+from trueup.core.state.jobs import Group, Job, Slot
+from trueup.core.state.nodes import Node
 from trueup.messages import Command, Tick
 from trueup.messages.fields import Action, Reason
 
@@ -39,8 +39,8 @@ def test_holders_and_open_replacements_never_exceed_the_count(log):
             own = [attempt for attempt in attempts if attempt.job == job.job]
             done = {slot.number for slot in slots if slot.job == job.job and slot.completed and job.batch}
             held = [*done, *(a.slot for a in own if holds(a, job, draining) and a.slot not in done)]
-            refills = [a.slot for a in own for need in a.needs if need.action == "requeue"]
-            refills += [slot.number for slot in slots if slot.job == job.job and slot.needs]
+            refills = [a.slot for a in own for need in a.commands if need.action == "requeue"]
+            refills += [slot.number for slot in slots if slot.job == job.job and slot.commands]
             unknown = sum(
                 a.found == "alive" and a.want is None and not a.adopted and not a.exempt for a in own
             )
@@ -78,7 +78,7 @@ def test_a_completed_batch_slot_never_runs_again(log):
 def test_a_job_that_a_group_names_is_never_reaped(log):
     for pipeline, _, _, _ in steps(log):
         named = {group.job for group in rows(pipeline, Group)}
-        assert not [job for job in rows(pipeline, Job) if job.needs and job.job in named]
+        assert not [job for job in rows(pipeline, Job) if job.commands and job.job in named]
 
 
 @given(logs)

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from tests.core.lanes import Forgetful, Interrupted
 from tests.core.logs import logs, play, rows, two_partitions
 from trueup.core import JobStage, Layout, MemoryStore, Record, Table, reindex
-from trueup.core.jobs.state import Visit
-from trueup.core.rows import decode_row, is_row_key
-from trueup.core.rows.attempts import Attempt
-from trueup.core.rows.jobs import Job, Slot
-from trueup.core.rows.nodes import Node
-from trueup.core.rows.partition import Totals
+from trueup.core.engine.job_context import ScanKind
+from trueup.core.state.attempts import Attempt
+from trueup.core.state.codec import decode_row, is_row_key
+from trueup.core.state.jobs import Job, Slot
+from trueup.core.state.nodes import Node
+from trueup.core.state.shard import Totals
 from trueup.messages import Ack
 
 
@@ -33,7 +33,7 @@ def test_saving_and_restoring_anywhere_gives_the_same_output(log):
 @given(logs)
 def test_the_shortcut_for_attempts_in_order_changes_no_output(log):
     expected = outputs_of(log, two_partitions())
-    with mock.patch("trueup.core.jobs.reviews.is_in_order", return_value=False):
+    with mock.patch("trueup.core.engine.reviews.is_in_order", return_value=False):
         assert outputs_of(log, two_partitions()) == expected
 
 
@@ -66,12 +66,12 @@ def test_the_counters_agree_with_a_scan_of_the_rows(log):
         live = [attempt for attempt in attempts if attempt.found == "alive"]
         assert sum(totals.live for totals in rows(pipeline, Totals)) == len(live)
         for slot in slots:
-            roles = [a.standing.role for a in attempts if (a.job, a.slot) == (slot.job, slot.number)]
-            assert (slot.holders, slot.leavers) == (roles.count("holder"), roles.count("leaver"))
+            roles = [a.contribution.role for a in attempts if (a.job, a.slot) == (slot.job, slot.number)]
+            assert (slot.active, slot.to_replace) == (roles.count("holder"), roles.count("leaver"))
         for job in rows(pipeline, Job):
             own_slots = [slot for slot in slots if slot.job == job.job]
             assert job.attempts == sum(attempt.job == job.job for attempt in attempts)
-            assert job.holders == sum(slot.holders + slot.done for slot in own_slots)
+            assert job.active == sum(slot.active + slot.done for slot in own_slots)
             assert job.vacant == sum(slot.vacancy is not None for slot in own_slots)
             assert job.with_room == sum(slot.has_room for slot in own_slots)
             assert {slot.number for slot in own_slots} >= set(range(job.frontier))
@@ -85,12 +85,12 @@ def test_room_and_surplus_are_as_a_plain_reading_of_the_rules_gives_them(log):
         shaky = {node.node for node in rows(pipeline, Node) if node.state in ("unknown", "down")}
         for job in (job for job in rows(pipeline, Job) if job.kept_count is not None):
             own = [attempt for attempt in attempts if attempt.job == job.job]
-            holders = [attempt for attempt in own if attempt.standing.role == "holder"]
+            holders = [attempt for attempt in own if attempt.contribution.role == "holder"]
             done = [slot.number for slot in slots if slot.job == job.job and slot.done]
             taken = {*done, *(attempt.slot for attempt in holders)}
-            left = sorted({attempt.slot for attempt in own if attempt.standing.role == "leaver"} - taken)
+            left = sorted({attempt.slot for attempt in own if attempt.contribution.role == "leaver"} - taken)
             empty = [number for number in range(job.count) if number not in taken and number not in left]
-            room = max(0, job.count - len(holders) - len(done) - sum(a.standing.takes_room for a in own))
+            room = max(0, job.count - len(holders) - len(done) - sum(a.contribution.takes_room for a in own))
             due = (left + empty)[:room]
             given_room = {slot.number for slot in slots if slot.job == job.job and slot.has_room}
             assert set(due) & set(left) <= given_room <= set(due)
@@ -101,8 +101,8 @@ def test_room_and_surplus_are_as_a_plain_reading_of_the_rules_gives_them(log):
                 doubtful = attempt.state != "running" or attempt.node in shaky
                 shares = sum(other.slot == attempt.slot for other in holders) > 1
                 return (
-                    attempt.untouchable,
-                    doubtful or attempt.untouchable,
+                    attempt.left_alone,
+                    doubtful or attempt.left_alone,
                     shares,
                     attempt.slot,
                     attempt.serial,
@@ -110,7 +110,7 @@ def test_room_and_surplus_are_as_a_plain_reading_of_the_rules_gives_them(log):
 
             while holders and len(holders) + len(done) > job.count + job.surge:
                 holders.remove(max(holders, key=rank))
-            assert [a for a in own if a.standing.role == "holder" and not a.picked] == holders
+            assert [a for a in own if a.contribution.role == "holder" and not a.surplus] == holders
 
 
 @given(logs)
@@ -122,7 +122,7 @@ def test_looking_at_everything_again_changes_nothing(log):
             lane.flush()
             table = Table(lane.store)
             stage = JobStage(table, Layout(2, lambda job: int(job == "k")), partition)
-            stage.state.sweep(Visit.REFRESH, Job.TAG)
+            stage.state.scan(ScanKind.REFRESH, Job.TAG)
             stage.step(Record(lane.offset, time, Ack(job="jk"[partition], command="none", result="done")))
             effects, changes = stage.take_effects(), table.flush()
             assert (effects.commands, effects.findings) == ([], [])

@@ -17,5 +17,5 @@ TRANSCRIPTS = [
 def test_transcript(case):
     outputs = case.play(Pipeline())
     assert sorted(case.lines(outputs)) == sorted(case.expected)
-    assert case.play(Pipeline(lane=Interrupted)) == outputs
-    assert case.play(Pipeline(lane=Forgetful)) == outputs
+    assert case.play(Pipeline(shard=Interrupted)) == outputs
+    assert case.play(Pipeline(shard=Forgetful)) == outputs

@@ -5,11 +5,10 @@ import textwrap
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from trueup.core import review
-from trueup.core.cluster import barrier, nodes
-from trueup.core.jobs import evidence, intents
-from trueup.core.rows.base import Stamp
-from trueup.core.rules import counts, groups, kills, reaping, repairs, starts
+from trueup.core.engine import review
+from trueup.core.ingest import barrier, heartbeats, intents
+from trueup.core.rules import counts, evidence, groups, kills, reaping, repairs, starts
+from trueup.core.state.base import EventOrder
 
 
 class Break(NamedTuple):
@@ -23,15 +22,20 @@ class Break(NamedTuple):
 
 BREAKS = {
     "a doubt needs no sync to confirm it": Break(
-        review.Review.once_confirmed, 'call if mark.phase == "confirmed" else None', "call", "wrong_kill"
+        review.Review.once_confirmed,
+        'decision if condition.phase == "confirmed" else None',
+        "decision",
+        "wrong_kill",
     ),
     "a sync waits for only one partition": Break(
         barrier.on_reply, "== state.layout.partitions", ">= 1", "wrong_kill", "partition_stalls"
     ),
-    "a silent node is down at once": Break(nodes._silence, " + review.settings.lost_after", "", "wrong_kill"),
-    "mass silence is believed": Break(nodes._silence, "not census.mass_silence", "True", "wrong_kill"),
+    "a silent node is down at once": Break(
+        heartbeats._silence, " + review.settings.lost_after", "", "wrong_kill"
+    ),
+    "mass silence is believed": Break(heartbeats._silence, "not counters.mass_silence", "True", "wrong_kill"),
     "any inventory proves an omission": Break(
-        evidence.omission_counts_from, "attempt.put_at + (", "0 * (", "wrong_kill", "messages_delayed"
+        evidence.omission_counts_from, "attempt.placed_at + (", "0 * (", "wrong_kill", "messages_delayed"
     ),
     "one holder too many is surplus": Break(counts.excess, "- job.surge", "- job.surge + 1", "wrong_kill"),
     "at_most_one trusts a node that is only down": Break(
@@ -41,7 +45,7 @@ BREAKS = {
         counts._may_refill, " or slot.may_be_running", "", "ran_twice"
     ),
     "a group does not keep its job": Break(reaping.is_unused, " and not job.groups", "", "wrong_reap"),
-    "a late event replaces a newer one": Break(Stamp.is_stale, "known is None", "True", "never_settled"),
+    "a late event replaces a newer one": Break(EventOrder.is_stale, "known is None", "True", "never_settled"),
     "zombies are left alone": Break(kills.kill, "return zombie(case)", "return None", "never_settled"),
     "a task outlives its group": Break(groups.not_in_group, "group is None or", "True or", "never_settled"),
     "lost work is never closed": Break(repairs.died_running, "case.over and", "False and", "never_settled"),

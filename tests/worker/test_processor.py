@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 from trueup.core import Layout
-from trueup.core.storage.store import MemoryStore
+from trueup.core.state.store import MemoryStore
 from trueup.kafka.connection import Connection
 from trueup.kafka.topics import Topics
 from trueup.log.shards import Shard

@@ -10,8 +10,8 @@ from aiokafka import TopicPartition
 from trueup.audit.evidence import Raw
 from trueup.audit.reader import Reader
 from trueup.audit.scratch import ScratchStore
-from trueup.core.rows import is_row_key
-from trueup.core.rows.partition import Progress
+from trueup.core.state.codec import is_row_key
+from trueup.core.state.shard import Progress
 from trueup.log.changelog import HEAD_KEY, Head, check_format
 from trueup.messages.events import InputTopic
 

@@ -1,13 +1,13 @@
 """The rules, as two pure folds: no I/O, no clock and no randomness. The output is a function of the log."""
 
-from trueup.core.cluster.stage import ClusterStage
-from trueup.core.fold import RULES_VERSION, Stage
-from trueup.core.jobs.stage import JobStage
-from trueup.core.pipeline import Pipeline
-from trueup.core.records import Effects, Forward, Layout, Record
-from trueup.core.rows import FORMAT_VERSION
-from trueup.core.storage.store import Changes, MemoryStore, Store
-from trueup.core.storage.table import Table, index_afresh, reindex
+from trueup.core.engine.cluster_stage import ClusterStage
+from trueup.core.engine.job_stage import JobStage
+from trueup.core.engine.pipeline import Pipeline
+from trueup.core.engine.records import Effects, Forward, Layout, Record
+from trueup.core.engine.stage import RULES_VERSION, Stage
+from trueup.core.state.codec import FORMAT_VERSION
+from trueup.core.state.store import Changes, MemoryStore, Store
+from trueup.core.state.table import Table, index_afresh, reindex
 
 __all__ = [
     "FORMAT_VERSION",

@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, cast
 
 from trueup.core import ClusterStage, MemoryStore, Record, Table
-from trueup.core.rows import decode_row
-from trueup.core.rows.jobs import Job
-from trueup.core.rows.keys import name
-from trueup.core.rows.partition import Census, Controls, PauseRule
+from trueup.core.state.codec import decode_row
+from trueup.core.state.jobs import Job
+from trueup.core.state.keys import name
+from trueup.core.state.shard import ClusterCounters, Controls, PauseRule
 from trueup.log.changelog import HEAD_KEY, Head
 from trueup.log.reading import read_record
 from trueup.log.shards import Shard
@@ -16,7 +16,7 @@ from trueup.messages import Pause, Policy
 from trueup.operate.delivery import Change
 from trueup.operate.link import CLUSTER, Link, check_format
 
-CONTROL_KEYS = (Controls.TAG, Census.TAG, HEAD_KEY)
+CONTROL_KEYS = (Controls.TAG, ClusterCounters.TAG, HEAD_KEY)
 
 
 class Standing(NamedTuple):
@@ -34,7 +34,7 @@ async def read_controls(link: Link) -> Standing:
 async def latest_controls(link: Link, rows: Mapping[bytes, bytes | None]) -> Controls:
     """Fold the policies and pauses that no worker has yet, onto the cluster stage's rows for CONTROL_KEYS."""
     store, head = MemoryStore(), rows.get(HEAD_KEY)
-    store.write({key: rows.get(key) for key in (Controls.TAG, Census.TAG)})
+    store.write({key: rows.get(key) for key in (Controls.TAG, ClusterCounters.TAG)})
     stage = ClusterStage(Table(store), link.layout)
     async for records in link.read(link.source(CLUSTER), Head.decode(head).position if head else 0):
         for record in records:

@@ -14,8 +14,8 @@ from aiokafka import ConsumerRecord
 from aiokafka.errors import KafkaError
 
 from trueup.client.client import checked_encoding
-from trueup.core.rows import decode_row
-from trueup.core.rows.partition import Progress
+from trueup.core.state.codec import decode_row
+from trueup.core.state.shard import Progress
 from trueup.errors import TrueupError
 from trueup.log.changelog import HEAD_KEY
 from trueup.log.shards import Shard

@@ -3,9 +3,9 @@
 import difflib
 from typing import NamedTuple
 
-from trueup.core.rows.keys import name
-from trueup.core.rows.nodes import REACHABLE, Node, WatchedNode
 from trueup.core.settings import cluster_settings, job_settings
+from trueup.core.state.keys import name
+from trueup.core.state.nodes import REACHABLE, Node, WatchedNode
 from trueup.errors import TrueupError
 from trueup.messages import events
 from trueup.messages.fields import NodeState

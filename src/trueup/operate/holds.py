@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from trueup.core.rows.partition import Controls, PauseRule
 from trueup.core.settings import cluster_settings
+from trueup.core.state.shard import Controls, PauseRule
 from trueup.messages.fields import Hold
 from trueup.messages.text import clipped
 from trueup.operate.controls import pause_of
@@ -73,7 +73,7 @@ def _brakes(view: View) -> Iterator[Holding]:
         run = f"trueup policy --set mass_unknown={totals.cluster_unknown}"
         yield Holding("mass_unknown", "unknown tasks", why, held["mass_unknown"], lift, run)
     if census.mass_silence:
-        why = f"{census.unknown_nodes:,} of {census.standing_nodes:,} nodes are silent, so none goes down"
+        why = f"{census.unknown_nodes:,} of {census.nodes_in_service:,} nodes are silent, so none goes down"
         lift = "their heartbeats; or fencing the nodes that are really off"
         yield Holding("mass_silence", "silent nodes", why, census.unknown_nodes, lift)
     if held["no_sync"]:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import orjson
 from msgspec import structs
 
-from trueup.core.rows.partition import Controls
 from trueup.core.settings import DURATIONS, SECOND, Settings, cluster_settings, job_settings
+from trueup.core.state.shard import Controls
 from trueup.errors import TrueupError
 from trueup.files.policy import policy_from
 from trueup.messages import JobSettings, Policy

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, get_args
 
 from trueup.audit.scope import exact_stamp
-from trueup.core.rows.partition import Controls
 from trueup.core.settings import cluster_settings
+from trueup.core.state.shard import Controls
 from trueup.log.shards import Shard
 from trueup.messages.fields import NodeState
 from trueup.operate.controls import latest_controls

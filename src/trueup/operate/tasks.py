@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from trueup.core.rows.attempts import Attempt, Found
-from trueup.core.rows.jobs import Job
+from trueup.core.state.attempts import Attempt, Found
+from trueup.core.state.jobs import Job
 
 Verdict = Literal["agreed", "waiting", "missing", "unwanted", "unknown", "exempt", "closing"]
 
@@ -71,14 +71,16 @@ def drift_of(job: Job | None, tally: Counter[str]) -> Drift:
 
 def _verdict(attempt: Attempt) -> Verdict | None:
     if attempt.found == "alive" or attempt.zombie:
-        if attempt.untouchable:
+        if attempt.left_alone:
             return "exempt"
-        if attempt.zombie or attempt.picked:
+        if attempt.zombie or attempt.surplus:
             return "unwanted"
         if attempt.want is None:
             return "unknown"
         return "agreed" if attempt.wanted and attempt.want != "queued" else "unwanted"
     if attempt.wanted:
         return "waiting" if attempt.found == "unseen" else "missing"
-    unsettled = attempt.want not in (None, "finished") or attempt.needs or attempt.standing.may_be_running
-    return "closing" if unsettled or "not_fenced" in attempt.marks else None
+    unsettled = (
+        attempt.want not in (None, "finished") or attempt.commands or attempt.contribution.may_be_running
+    )
+    return "closing" if unsettled or "not_fenced" in attempt.conditions else None

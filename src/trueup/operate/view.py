@@ -6,12 +6,12 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
-from trueup.core.rows import decode_row, is_row_key
-from trueup.core.rows.attempts import Attempt
-from trueup.core.rows.base import Need, Row, Subject
-from trueup.core.rows.jobs import Job, Placement, Slot
-from trueup.core.rows.nodes import WatchedNode
-from trueup.core.rows.partition import Census, Controls, Progress, Totals
+from trueup.core.state.attempts import Attempt
+from trueup.core.state.base import OpenCommand, Row, Subject
+from trueup.core.state.codec import decode_row, is_row_key
+from trueup.core.state.jobs import Job, Placement, Slot
+from trueup.core.state.nodes import WatchedNode
+from trueup.core.state.shard import ClusterCounters, Controls, Progress, Totals
 from trueup.errors import TrueupError
 from trueup.log.changelog import CLAIM_KEY, HEAD_KEY, Head
 from trueup.log.shards import Shard
@@ -31,7 +31,7 @@ class Pending(NamedTuple):
     task: str | None
     node: str | None
     held_by: Hold | None
-    need: Need | None
+    need: OpenCommand | None
 
     @property
     def holding(self) -> tuple[Hold, str | None] | None:
@@ -58,7 +58,7 @@ class ShardState:
 class View:
     def __init__(self, shards: list[Shard]) -> None:
         self.shards = {shard: ShardState() for shard in shards}
-        self.census = Census()
+        self.census = ClusterCounters()
         self.control_rows: dict[bytes, bytes | None] = {}
         self.nodes: dict[bytes, WatchedNode] = {}
         self.jobs: dict[str, Job] = {}
@@ -128,9 +128,9 @@ class View:
             state.totals = row
         elif isinstance(row, Controls):
             state.controls = row
-        elif isinstance(row, Census):
+        elif isinstance(row, ClusterCounters):
             self.census = row
-        pending = _pending_in(row) if isinstance(row, Subject) and (row.needs or row.marks) else []
+        pending = _pending_in(row) if isinstance(row, Subject) and (row.commands or row.conditions) else []
         if pending or key in self._pending:
             self._put_pending(key, pending)
 
@@ -183,11 +183,11 @@ def _pending_in(row: Subject) -> list[Pending]:
         Pending("stuck", *about, None, need)
         if need.tries_ended
         else Pending("held" if need.held_by else "open", *about, need.held_by, need)
-        for need in row.needs
+        for need in row.commands
     ]
-    if any(mark.phase == "overdue" for mark in row.marks.values()):
+    if any(mark.phase == "overdue" for mark in row.conditions.values()):
         pending.append(Pending("held", *about, "no_sync", None))
-    if "not_fenced" in row.marks:
+    if "not_fenced" in row.conditions:
         pending.append(Pending("held", *about, "not_fenced", None))
     return pending
 

@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from faust.types import TP
 
 from trueup.core import RULES_VERSION
-from trueup.core.rows.partition import Progress
+from trueup.core.state.shard import Progress
 from trueup.log.checkpoints import (
     CHECKPOINT_HEADERS,
     MANIFEST_KEY,

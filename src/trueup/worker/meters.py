@@ -7,7 +7,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from trueup.core import Store
-from trueup.core.rows.partition import Census, Controls, Progress, Totals
+from trueup.core.state.shard import ClusterCounters, Controls, Progress, Totals
 from trueup.messages import Command, Finding
 from trueup.messages.fields import Action, FindingKind, Hold, Reason
 from trueup.worker.faust.inbox import Batch
@@ -18,7 +18,7 @@ _KILL_REASONS: tuple[Reason, ...] = (
 )  # fmt: skip
 _COMMIT_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _TAKEOVER_BUCKETS = (0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
-_SUMMARY_ROWS = (Progress.TAG, Controls.TAG, Totals.TAG, Census.TAG)
+_SUMMARY_ROWS = (Progress.TAG, Controls.TAG, Totals.TAG, ClusterCounters.TAG)
 
 
 class Meters:

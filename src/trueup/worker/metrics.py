@@ -11,9 +11,9 @@ from prometheus_client import Metric, ProcessCollector
 from prometheus_client.registry import Collector
 
 from trueup.core import RULES_VERSION
-from trueup.core.rows.base import Row
-from trueup.core.rows.partition import Census, Controls, Progress, Totals
 from trueup.core.settings import cluster_settings
+from trueup.core.state.base import Row
+from trueup.core.state.shard import ClusterCounters, Controls, Progress, Totals
 from trueup.worker.health import Health, ShardView, State
 
 _GAUGES = {
@@ -90,8 +90,8 @@ def _of_shard(view: ShardView) -> Iterator[_Reading]:
         yield "unknown_tasks", shard, totals.unknown
         holds = {"mass_unknown": totals.mass_unknown}
     else:
-        census, controls = row(Census()), row(Controls())
-        yield "nodes", {}, census.standing_nodes
+        census, controls = row(ClusterCounters()), row(Controls())
+        yield "nodes", {}, census.nodes_in_service
         yield "unknown_nodes", {}, census.unknown_nodes
         settings = cluster_settings(controls.policy)
         holds = {

@@ -7,14 +7,14 @@ from trueup.audit.explain import wording
 from trueup.audit.explain.story import Ruling, Step, Target, Try
 from trueup.audit.scope import stamp
 from trueup.core import Effects, Record
-from trueup.core.context import Context
-from trueup.core.jobs.state import JobState
-from trueup.core.rows.attempts import Attempt
-from trueup.core.rows.base import Mark, Row, Subject
-from trueup.core.rows.jobs import Job, Placement, Slot
-from trueup.core.rows.keys import name
-from trueup.core.rows.nodes import WatchedNode
+from trueup.core.engine.context import Context
+from trueup.core.engine.job_context import JobContext
 from trueup.core.settings import Settings
+from trueup.core.state.attempts import Attempt
+from trueup.core.state.base import Condition, Row, Subject
+from trueup.core.state.jobs import Job, Placement, Slot
+from trueup.core.state.keys import name
+from trueup.core.state.nodes import WatchedNode
 from trueup.messages import Ack, Command, Finding
 from trueup.messages.internal import AnyEvent, SettledSync
 from trueup.messages.times import format_duration, to_millis
@@ -24,7 +24,7 @@ DOUBT_PHASES = ("doubted", "overdue", "confirmed")
 
 class _Seen(NamedTuple):
     known: str
-    doubts: dict[str, Mark]
+    doubts: dict[str, Condition]
     needs: list[str]
 
 
@@ -40,7 +40,7 @@ def matters(target: Target, row: Row) -> bool:
 
 
 def settings_for(state: Context, job: str | None) -> Settings:
-    if job is None or not isinstance(state, JobState):
+    if job is None or not isinstance(state, JobContext):
         return state.settings
     return state.settings_of(state.table.get(Job, Job.TAG + name(job)) or Job(job))
 
@@ -80,7 +80,7 @@ class Narrator:
         event, state = record.event, self._state
         if (
             isinstance(event, SettledSync)
-            and isinstance(state, JobState)
+            and isinstance(state, JobContext)
             and (event.epoch or 0) > state.totals.epoch
         ):
             self._remark = (
@@ -91,7 +91,7 @@ class Narrator:
         assert self._record is not None
         event, controls = self._record.event, (self._state.controls.policy, self._state.controls.pauses)
         if isinstance(event, Ack) and (ruling := self.rulings.get(event.command)):
-            ruling.tries[-1].answers.append(f"{wording.answer(event)} at {stamp(self._state.now)}")
+            ruling.tries[-1].answers.append(f"{wording.answer(event)} at {stamp(self._state.log_time)}")
             self._tell_cause()
         elif controls != self._controls:
             self._tell_cause()
@@ -115,7 +115,7 @@ class Narrator:
                 self._see_command(command)
         for command_id in (each for closed in closings for each in closed):
             if ruling := self.rulings.get(command_id):
-                ruling.closed_at = self._state.now
+                ruling.closed_at = self._state.log_time
                 self._tell(
                     "command", f"The {ruling.command.action} {command_id} is closed, and is not sent again"
                 )
@@ -142,8 +142,8 @@ class Narrator:
         """Most doubts end as soon as the scheduler's record arrives, and would drown a job's story."""
         if (
             self._target.task
-            or row.needs
-            or any(m.phase in ("overdue", "confirmed") for m in row.marks.values())
+            or row.commands
+            or any(m.phase in ("overdue", "confirmed") for m in row.conditions.values())
         ):
             return True
         if not isinstance(row, Attempt):
@@ -151,10 +151,10 @@ class Narrator:
         failed = row.found == "lost" or row.outcome in ("failed", "killed")
         return (row.wanted and failed) or (row.found == "alive" and row.want is None)
 
-    def _see_doubts(self, who: str, before: dict[str, Mark], after: dict[str, Mark]) -> None:
+    def _see_doubts(self, who: str, before: dict[str, Condition], after: dict[str, Condition]) -> None:
         grace = self._state.settings.grace
         for doubt, mark in after.items():
-            if doubt not in before and mark.since == self._state.now:
+            if doubt not in before and mark.since == self._state.log_time:
                 wait = f"Only a sync from {stamp(mark.since + grace)} on (grace is {format_duration(grace)})"
                 self._tell(
                     "doubt", f"A doubt begins about {who}: {wording.doubt_of(doubt)}. {wait} confirms it"
@@ -217,7 +217,11 @@ class Narrator:
     def _tell_cause(self, remark: str = "") -> None:
         record = self._record
         if record is None:
-            if not self.steps or self.steps[-1].time != self._state.now or self.steps[-1].offset is not None:
+            if (
+                not self.steps
+                or self.steps[-1].time != self._state.log_time
+                or self.steps[-1].offset is not None
+            ):
                 self._add("timer", "A wait runs out", None)
         elif not self._cause_told:
             self._cause_told = True
@@ -229,12 +233,12 @@ class Narrator:
     def _add(self, kind: Any, text: str, offset: int | None) -> None:
         if not self._silent:
             self.left_out += len(self.steps) == self._most
-            self.steps.append(Step(self._state.now, self._shard, offset, kind, text))
+            self.steps.append(Step(self._state.log_time, self._shard, offset, kind, text))
 
 
 def _seen_of(row: Subject) -> _Seen:
     return _Seen(
         wording.known_of(row) if isinstance(row, Attempt) else "",
-        {doubt: mark for doubt, mark in row.marks.items() if mark.phase in DOUBT_PHASES},
-        [need.id for need in row.needs],
+        {doubt: mark for doubt, mark in row.conditions.items() if mark.phase in DOUBT_PHASES},
+        [need.id for need in row.commands],
     )

@@ -7,14 +7,14 @@ from trueup.audit.explain import wording
 from trueup.audit.explain.narrator import matters, settings_for
 from trueup.audit.explain.story import Target
 from trueup.audit.scope import stamp
-from trueup.core.context import Context
-from trueup.core.jobs.state import JobState
-from trueup.core.rows.attempts import Attempt, attempts_of
-from trueup.core.rows.base import Need, Subject
-from trueup.core.rows.jobs import Job, Placement, Slot, slots_of
-from trueup.core.rows.keys import name
-from trueup.core.rows.nodes import WatchedNode
+from trueup.core.engine.context import Context
+from trueup.core.engine.job_context import JobContext
 from trueup.core.settings import Settings, doubled
+from trueup.core.state.attempts import Attempt, attempts_of
+from trueup.core.state.base import OpenCommand, Subject
+from trueup.core.state.jobs import Job, Placement, Slot, slots_of
+from trueup.core.state.keys import name
+from trueup.core.state.nodes import WatchedNode
 from trueup.messages.times import format_duration
 
 _MOST_LINES = 30
@@ -67,21 +67,21 @@ class _Judge:
 
     def standing(self, row: Subject, *, in_full: bool) -> Iterator[str]:
         who = wording.name_of(row)
-        waits = [*(self._need(need, who) for need in row.needs), *self._waits(row, who)]
+        waits = [*(self._need(need, who) for need in row.commands), *self._waits(row, who)]
         if isinstance(row, Job):
-            count = "" if row.count is None else f", and {row.holders} of its count of {row.count}"
+            count = "" if row.count is None else f", and {row.active} of its count of {row.count}"
             status = "stopped" if row.stopped else "defined" if row.declared else "not defined"
             yield f"The job is {status}. Attempts known: {row.attempts}{count}."
         elif isinstance(row, Attempt):
             waits += self._silence(row)
-            over, called_for = row.found in ("ended", "lost"), any(n.action == "kill" for n in row.needs)
+            over, called_for = row.found in ("ended", "lost"), any(n.action == "kill" for n in row.commands)
             spared = None if over or called_for else self._spared(row)
-            if in_full or waits or (row.found == "alive" and (not row.wanted or row.untouchable)):
+            if in_full or waits or (row.found == "alive" and (not row.wanted or row.left_alone)):
                 yield f"{wording.known_of(row)}."
                 waits = [f"{who} is not being killed: {spared}.", *waits] if spared else waits
         yield from waits
 
-    def _need(self, need: Need, who: str) -> str:
+    def _need(self, need: OpenCommand, who: str) -> str:
         settings, what = self._settings, f"The {need.action} for {who} ({need.reason})"
         if need.held_by is not None:
             return f"{what} is held by {need.held_by}: {wording.HOLDS[need.held_by]}."
@@ -91,14 +91,14 @@ class _Judge:
             )
             return f"{what} waits until {wait}, in case the scheduler puts it right itself."
         sent = f"{what} was last sent at {stamp(need.last_try)}, as try {need.tries} of {need.id}"
-        if need.tries_ended and need.faltered_at is not None:
-            again = stamp(need.faltered_at + settings.start_over)
+        if need.tries_ended and need.failed_at is not None:
+            again = stamp(need.failed_at + settings.start_over)
             return f"{sent}. It was refused or ran out of tries, and starts over at {again}."
         again = stamp(need.last_try + doubled(settings.retry, need.tries - 1, settings.max_retry))
         return f"{sent}. trueup waits to hear that it worked, and looks again at {again}."
 
     def _waits(self, row: Subject, who: str) -> Iterator[str]:
-        for situation, mark in row.marks.items():
+        for situation, mark in row.conditions.items():
             if mark.phase in ("doubted", "overdue"):
                 due = stamp(mark.since + self._settings.grace)
                 held = f" It is held by no_sync: {wording.HOLDS['no_sync']}." * (mark.phase == "overdue")
@@ -115,7 +115,7 @@ class _Judge:
         elif isinstance(row, Slot) and row.vacancy is not None and row.failures_in_a_row:
             settings = self._settings
             until = row.failed_at + doubled(settings.backoff, row.failures_in_a_row - 1, settings.max_backoff)
-            if until > self._state.now:
+            if until > self._state.log_time:
                 yield f"{who} backs off until {stamp(until)}. Failures in a row: {row.failures_in_a_row}."
 
     def _spared(self, attempt: Attempt) -> str:
@@ -127,19 +127,19 @@ class _Judge:
             return "nothing says that it is alive"
         if attempt.adopted:
             return "its job is short of its count, so it is to be adopted"
-        if any(mark.phase in ("doubted", "overdue", "awaiting") for mark in attempt.marks.values()):
+        if any(mark.phase in ("doubted", "overdue", "awaiting") for mark in attempt.conditions.values()):
             return "no sync has confirmed that it should be"
         if attempt.want is None:
             return f"`unknown` is {self._settings.unknown} for this job"
         if attempt.want == "finished":
             until = stamp((attempt.finished_at or 0) + self._settings.exit_grace)
             return f"it has until {until} (exit_grace) to exit by itself"
-        if attempt.standing.role == "leaver":
+        if attempt.contribution.role == "leaver":
             return "its node is draining, and it is spared until its replacement runs"
         return "the scheduler wants it"
 
     def _silence(self, attempt: Attempt) -> Iterator[str]:
-        node = self._state.find_node(attempt.node) if isinstance(self._state, JobState) else None
+        node = self._state.find_node(attempt.node) if isinstance(self._state, JobContext) else None
         if node is not None and node.state == "unknown" and attempt.found in ("alive", "unseen"):
             lost_after = format_duration(self._settings.lost_after)
             wait = f"Silence proves nothing until it has lasted lost_after ({lost_after})"
@@ -147,5 +147,5 @@ class _Judge:
             yield f"Its node {node.node} is silent. {held if self._mass_silence() else wait}."
 
     def _last_sync(self) -> str:
-        synced_at = self._state.totals.synced_at if isinstance(self._state, JobState) else None
+        synced_at = self._state.totals.synced_at if isinstance(self._state, JobContext) else None
         return "there has been none yet" if synced_at is None else f"the last came at {stamp(synced_at)}"

@@ -15,8 +15,8 @@ from trueup.audit.explain.watch import WatchedStage, WatchedTable
 from trueup.audit.replay import events_of, only_keeps_time, outputs_of, replaying
 from trueup.audit.scope import stamp
 from trueup.core import ClusterStage, JobStage, MemoryStore, Pipeline, Stage, Table
-from trueup.core.pipeline import Lane
-from trueup.core.rows import decode_row
+from trueup.core.engine.pipeline import MemoryShard
+from trueup.core.state.codec import decode_row
 from trueup.errors import TrueupError
 from trueup.messages import Command
 from trueup.messages.internal import AnyEvent
@@ -61,7 +61,7 @@ def explain(evidence: Evidence, what: str, job: str | None = None, most: int = M
         if unread:
             notes.append(f"Later events in {shard.name} that no worker had folded yet: {unread:,}.")
         lines = outlook(target, state, cache(partial(_mass_silence, evidence)), rest)
-        return _story(target, narrator, state.now, lines, notes)
+        return _story(target, narrator, state.log_time, lines, notes)
 
 
 def explain_events(events: Events, what: str, job: str | None = None, most: int = MOST_STEPS) -> Story:
@@ -77,7 +77,7 @@ def explain_events(events: Events, what: str, job: str | None = None, most: int 
     stages: dict[type[Stage], Stage] = {}
     narrators: list[Narrator] = []
 
-    class WatchedLane(Lane):
+    class WatchedLane(MemoryShard):
         def __init__(self, build: Callable[[Table], Stage]) -> None:
             self.store, self.offset = MemoryStore(), 0
             self.table = table = WatchedTable(self.store, partial(matters, found))
@@ -87,13 +87,13 @@ def explain_events(events: Events, what: str, job: str | None = None, most: int 
                 narrators.append(Narrator(found, stage.state, most))
                 self.stage = cast(Stage, WatchedStage(stage, table, narrators[0]))
 
-    pipeline = Pipeline(lane=WatchedLane)
+    pipeline = Pipeline(shard=WatchedLane)
     for event, time in events():
         pipeline.feed(event, time)
     cluster = cast(ClusterStage, stages[ClusterStage]).state
     state = cluster if found.job is None else cast(JobStage, stages[JobStage]).state
-    lines = outlook(found, state, lambda: cluster.census.mass_silence, lambda: None)
-    return _story(found, narrators[0], state.now, lines, [])
+    lines = outlook(found, state, lambda: cluster.counters.mass_silence, lambda: None)
+    return _story(found, narrators[0], state.log_time, lines, [])
 
 
 def _story(target: Target, narrator: Narrator, now: int, lines: list[str], notes: list[str]) -> Story:
@@ -145,4 +145,4 @@ def _mass_silence(evidence: Evidence) -> bool:
             if record is not None and raw.offset < shard.folded:
                 for _ in replay.fold(record):
                     pass
-        return cast(ClusterStage, replay.stage).state.census.mass_silence
+        return cast(ClusterStage, replay.stage).state.counters.mass_silence

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from trueup.audit.explain.narrator import Narrator
 from trueup.core import Effects, Record, Stage, Store, Table
-from trueup.core.rows.base import Row
-from trueup.core.storage.table import R
+from trueup.core.state.base import Row
+from trueup.core.state.table import R
 
 
 class WatchedTable(Table):

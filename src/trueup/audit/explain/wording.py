@@ -2,10 +2,10 @@
 
 import orjson
 
-from trueup.core.rows.attempts import Attempt
-from trueup.core.rows.base import Subject
-from trueup.core.rows.jobs import Job, Placement, Slot
 from trueup.core.settings import DURATIONS, Settings
+from trueup.core.state.attempts import Attempt
+from trueup.core.state.base import Subject
+from trueup.core.state.jobs import Job, Placement, Slot
 from trueup.messages import Ack, Command, Group, Intent, Pause, Policy, Status, events
 from trueup.messages.fields import Hold, Reason
 from trueup.messages.internal import AnyEvent, DamagedIntent, NodeReport, SettledSync

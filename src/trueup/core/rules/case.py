@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from trueup.core.review import Review
-from trueup.core.rows.attempts import Attempt
-from trueup.core.rows.jobs import Group, Job, Slot
-from trueup.core.rows.nodes import Node
+from trueup.core.engine.review import Review
+from trueup.core.state.attempts import Attempt
+from trueup.core.state.jobs import Group, Job, Slot
+from trueup.core.state.nodes import Node
 from trueup.messages.times import format_duration
 
 
@@ -31,7 +31,7 @@ class Case:
         return "exited" if self.attempt.found == "ended" else "lost"
 
     def age(self, since: int) -> str:
-        return format_duration(self.review.now - since)
+        return format_duration(self.review.log_time - since)
 
     def as_found(self) -> str:
         """The executor's side, as the start of a `why`."""

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from trueup.core.jobs.evidence import may_be_running
-from trueup.core.review import Call, Review
-from trueup.core.rows.attempts import Attempt
-from trueup.core.rows.jobs import EMPTY, Job, Slot
+from trueup.core.engine.review import Decision, Review
 from trueup.core.rules.case import Case
+from trueup.core.rules.evidence import may_be_running
 from trueup.core.rules.kills import UNKNOWN_DOUBT
 from trueup.core.settings import Settings, doubled
+from trueup.core.state.attempts import Attempt
+from trueup.core.state.jobs import EMPTY, Job, Slot
 from trueup.messages.fields import NodeState
 
 Role = Literal["holder", "leaver"]
 
 
 def role(job: Job, attempt: Attempt, node_state: NodeState | None) -> Role | None:
-    if attempt.untouchable:
+    if attempt.left_alone:
         return "holder"
     if attempt.adopted:
         return "holder" if attempt.found == "alive" else None
@@ -34,19 +34,19 @@ def completes_its_slot(job: Job, attempt: Attempt) -> bool:
 
 def room(job: Job) -> int:
     """Unknown tasks take room until they are adopted or gone, so that nothing is doubled beside them."""
-    spare = (job.kept_count or 0) - job.holders - job.taking_room
+    spare = (job.kept_count or 0) - job.active - job.taking_room
     return spare if spare > 0 else 0
 
 
 def excess(job: Job) -> int:
     count = job.kept_count
-    over = 0 if count is None else job.holders - count - job.surge
+    over = 0 if count is None else job.active - count - job.surge
     return over if over > 0 else 0
 
 
-def lacks_holders(job: Job) -> bool:
+def can_adopt(job: Job) -> bool:
     """Whether the job has a place for an unknown task, and one to fill it."""
-    return job.adoptable > 0 and job.holders < (job.kept_count or 0)
+    return job.adoptable > 0 and job.active < (job.kept_count or 0)
 
 
 def may_adopt(job: Job, attempt: Attempt, settings: Settings) -> bool:
@@ -60,52 +60,52 @@ def may_adopt(job: Job, attempt: Attempt, settings: Settings) -> bool:
 
 
 def is_adoptable(job: Job, attempt: Attempt, settings: Settings) -> bool:
-    doubt = attempt.marks.get(UNKNOWN_DOUBT)
+    doubt = attempt.conditions.get(UNKNOWN_DOUBT)
     return doubt is not None and doubt.phase == "confirmed" and may_adopt(job, attempt, settings)
 
 
-def keep_count(case: Case) -> Call | None:
+def keep_count(case: Case) -> Decision | None:
     """What the count asks of one holder or leaver."""
     attempt, slot = case.attempt, case.slot
-    if case.job.kept_count is None or slot is None or attempt.standing.role is None:
+    if case.job.kept_count is None or slot is None or attempt.contribution.role is None:
         return None
-    if attempt.standing.role == "holder":
-        return surplus(case, _tally(case.job)) if attempt.picked else adopt(case)
+    if attempt.contribution.role == "holder":
+        return surplus(case, _tally(case.job)) if attempt.surplus else adopt(case)
     draining = not case.over and not slot.done
     if draining and case.settings.at_most_one:
         return surplus(case, f"{attempt.node} is draining, and it must stop before it is replaced")
-    if slot.has_room and slot.newest_leaver == (attempt.task, attempt.number):
+    if slot.has_room and slot.newest_to_replace == (attempt.task, attempt.number):
         return requeue(case, slot)
     if draining and slot.handing_over:
         return None
     return surplus(case, f"slot {slot.number} is done" if slot.done else _tally(case.job) + " without it")
 
 
-def adopt(case: Case) -> Call | None:
+def adopt(case: Case) -> Decision | None:
     if not case.attempt.adopted:
         return None
     why = f"{case.as_found()} with no record, and {case.job.job} has room for it in its count of {case.job.count}"
-    return Call("adopt", "unknown_task", why, lambda: {"slot": case.attempt.slot})
+    return Decision("adopt", "unknown_task", why, lambda: {"slot": case.attempt.slot})
 
 
-def requeue(case: Case, slot: Slot) -> Call | None:
+def requeue(case: Case, slot: Slot) -> Decision | None:
     if not _may_refill(case.review, slot):
         return None
     found = case.as_found() if case.over else f"{case.attempt.node} is draining"
     reason = case.how_it_ended if case.over else "draining"
-    return Call("requeue", reason, f"{found}, and {_tally(case.job)}", lambda: {"slot": slot.number})
+    return Decision("requeue", reason, f"{found}, and {_tally(case.job)}", lambda: {"slot": slot.number})
 
 
-def place(review: Review, job: Job, slot: Slot, spec: Callable[[], dict[str, Any]]) -> Call | None:
+def place(review: Review, job: Job, slot: Slot, spec: Callable[[], dict[str, Any]]) -> Decision | None:
     if slot.has_room and slot.vacancy == EMPTY and _may_refill(review, slot):
-        return Call("place", "missing", f"slot {slot.number} is empty, and {_tally(job)}", spec)
+        return Decision("place", "missing", f"slot {slot.number} is empty, and {_tally(job)}", spec)
     return None
 
 
-def surplus(case: Case, because: str) -> Call | None:
+def surplus(case: Case, because: str) -> Decision | None:
     action: Literal["kill", "cancel"] = "kill" if may_be_running(case.attempt, case.settings) else "cancel"
     return case.review.once_confirmed_from_sync(
-        "surplus", Call(action, "surplus", f"{case.as_found()}, but {because}")
+        "surplus", Decision(action, "surplus", f"{case.as_found()}, but {because}")
     )
 
 
@@ -122,4 +122,4 @@ def _may_refill(review: Review, slot: Slot) -> bool:
 
 def _tally(job: Job) -> str:
     unknown = f" (and {job.taking_room} unknown)" if job.taking_room else ""
-    return f"{job.job} has {job.holders} of {job.count}{unknown}"
+    return f"{job.job} has {job.active} of {job.count}{unknown}"

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from trueup.core.review import Call, Review
-from trueup.core.rows.jobs import Group, Job
-from trueup.core.rows.nodes import Node
+from trueup.core.engine.review import Decision, Review
 from trueup.core.rules import repairs
 from trueup.core.rules.case import Case
+from trueup.core.state.jobs import Group, Job
+from trueup.core.state.nodes import Node
 from trueup.messages.selector import matches
 
 
@@ -20,14 +20,14 @@ def selects(group: Group, node: Node) -> bool:
     return matches(group.selector, node.labels or {})
 
 
-def place(review: Review, group: Group, spec: Callable[[], dict[str, Any]]) -> Call | None:
+def place(review: Review, group: Group, spec: Callable[[], dict[str, Any]]) -> Decision | None:
     if not review.begun("place"):
         return None
     why = f"the node matches group {group.group}, and has no task of {group.job}"
-    return Call("place", "group", why, lambda: {"group": group.group} | spec())
+    return Decision("place", "group", why, lambda: {"group": group.group} | spec())
 
 
-def not_in_group(case: Case) -> Call | None:
+def not_in_group(case: Case) -> Decision | None:
     """A group that was never declared, or a node whose labels were never told, proves nothing."""
     group, node = case.group, case.node
     if group is None or not case.attempt.wanted or repairs.completed(case):
@@ -40,5 +40,5 @@ def not_in_group(case: Case) -> Call | None:
         return None
     action: Literal["kill", "cancel"] = "kill" if case.attempt.found == "alive" else "cancel"
     why = f"{case.as_found()}, but its group {group.group} {because}"
-    call = Call(action, "not_in_group", why, lambda: {"group": group.group})
-    return case.review.once_confirmed_from_sync("not_in_group", call)
+    decision = Decision(action, "not_in_group", why, lambda: {"group": group.group})
+    return case.review.once_confirmed_from_sync("not_in_group", decision)

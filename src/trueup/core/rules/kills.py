@@ -1,20 +1,20 @@
 """When an attempt is killed. The first rule that matches applies, even before it is confirmed."""
 
-from trueup.core.review import Call
+from trueup.core.engine.review import Decision
 from trueup.core.rules.case import Case
 from trueup.messages.times import format_duration
 
 UNKNOWN_DOUBT = "unknown_task"
 
 
-def kill(case: Case, free_since: int | None) -> Call | None:
+def kill(case: Case, free_since: int | None) -> Decision | None:
     """`free_since` is when it last had no predecessor to wait for; None while it waits."""
     if case.attempt.zombie:
         return zombie(case)
     if case.attempt.found != "alive":
         return None
-    if call := not_wanted(case) or job_stopped(case):
-        return call
+    if decision := not_wanted(case) or job_stopped(case):
+        return decision
     if case.attempt.want == "queued":
         return not_assigned(case)
     if case.attempt.want is None:
@@ -22,35 +22,35 @@ def kill(case: Case, free_since: int | None) -> Call | None:
     return start_timeout(case, free_since)
 
 
-def zombie(case: Case) -> Call:
+def zombie(case: Case) -> Decision:
     """A live report came `grace` or more after the outcome. An earlier one is only late, and the outcome stands."""
     attempt = case.attempt
-    why = f"{case.as_found()}, yet was reported alive {format_duration(attempt.put_at - attempt.ended_at)} later"
-    return Call("kill", "zombie", why)
+    why = f"{case.as_found()}, yet was reported alive {format_duration(attempt.placed_at - attempt.ended_at)} later"
+    return Decision("kill", "zombie", why)
 
 
-def not_wanted(case: Case) -> Call | None:
+def not_wanted(case: Case) -> Decision | None:
     attempt = case.attempt
     # A scheduler often closes a record just before the process exits.
     lingers = attempt.want == "finished" and case.review.reached(
         (attempt.finished_at or 0) + case.settings.exit_grace
     )
     if lingers or attempt.want == "stopping" or (attempt.hold and attempt.want in ("assigned", "running")):
-        return Call("kill", "not_wanted", case.disagreement())
+        return Decision("kill", "not_wanted", case.disagreement())
     return None
 
 
-def job_stopped(case: Case) -> Call | None:
+def job_stopped(case: Case) -> Decision | None:
     if case.job.stopped and case.attempt.want not in (None, "finished"):
-        return Call("kill", "job_stopped", f"{case.as_found()}, but {case.job.job} is stopped")
+        return Decision("kill", "job_stopped", f"{case.as_found()}, but {case.job.job} is stopped")
     return None
 
 
-def not_assigned(case: Case) -> Call | None:
-    return case.review.once_confirmed("not_assigned", Call("kill", "not_assigned", case.disagreement()))
+def not_assigned(case: Case) -> Decision | None:
+    return case.review.once_confirmed("not_assigned", Decision("kill", "not_assigned", case.disagreement()))
 
 
-def unknown_task(case: Case) -> Call | None:
+def unknown_task(case: Case) -> Decision | None:
     attempt, job, review = case.attempt, case.job, case.review
     why = f"{case.as_found()}, but the scheduler has no record of it"
     if review.is_new("unknown"):
@@ -58,14 +58,12 @@ def unknown_task(case: Case) -> Call | None:
     if case.settings.unknown == "report":
         return None
     if job.kept_count is not None and not attempt.adopted:
-        why += (
-            f" and {job.job} has {'its ' * (job.holders >= job.kept_count)}{job.holders} of {job.kept_count}"
-        )
-    call = review.once_confirmed(UNKNOWN_DOUBT, Call("kill", "unknown_task", why))
-    return None if attempt.adopted else call
+        why += f" and {job.job} has {'its ' * (job.active >= job.kept_count)}{job.active} of {job.kept_count}"
+    decision = review.once_confirmed(UNKNOWN_DOUBT, Decision("kill", "unknown_task", why))
+    return None if attempt.adopted else decision
 
 
-def start_timeout(case: Case, free_since: int | None) -> Call | None:
+def start_timeout(case: Case, free_since: int | None) -> Decision | None:
     """It takes a second `pending` report: silence is never evidence."""
     attempt = case.attempt
     if not attempt.wanted or attempt.state != "pending" or free_since is None:
@@ -74,4 +72,4 @@ def start_timeout(case: Case, free_since: int | None) -> Call | None:
     if attempt.last_pending <= since or attempt.last_pending < since + case.settings.start_timeout:
         return None
     limit = format_duration(case.settings.start_timeout)
-    return Call("kill", "start_timeout", f"{case.as_found()}, and start_timeout is {limit}")
+    return Decision("kill", "start_timeout", f"{case.as_found()}, and start_timeout is {limit}")

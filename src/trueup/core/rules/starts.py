@@ -1,8 +1,8 @@
 """The rules for an attempt that has not started yet."""
 
-from trueup.core.jobs.evidence import MAY_HAVE_STARTED, may_be_running
-from trueup.core.review import Call
+from trueup.core.engine.review import Decision
 from trueup.core.rules.case import Case
+from trueup.core.rules.evidence import MAY_HAVE_STARTED, may_be_running
 
 
 def has_not_started(case: Case) -> bool:
@@ -11,33 +11,33 @@ def has_not_started(case: Case) -> bool:
     )
 
 
-def predecessor_ended(case: Case) -> Call | None:
+def predecessor_ended(case: Case) -> Decision | None:
     """The release that a successor is due, or None while it must wait."""
     earlier, name = case.predecessor, case.attempt.after
     if earlier is not None and (earlier.reused or (earlier.zombie and case.settings.at_most_one)):
         return None
     if earlier is not None and earlier.found in ("ended", "lost"):
         how = f"has ended {earlier.outcome}" if earlier.outcome else "is lost"
-        return Call("release", "predecessor_ended", f"it waits for {name}, which {how}")
+        return Decision("release", "predecessor_ended", f"it waits for {name}, which {how}")
     if earlier is not None and (earlier.exempt or may_be_running(earlier, case.settings)):
         return None
     if earlier is not None and earlier.want not in (None, "finished"):
         return None
     record = "finished" if earlier is not None and earlier.want else "unknown to the scheduler"
     why = f"it waits for {name}, which was never reported and is {record}"
-    return case.review.once_confirmed("no_predecessor", Call("release", "predecessor_ended", why))
+    return case.review.once_confirmed("no_predecessor", Decision("release", "predecessor_ended", why))
 
 
 def may_release(case: Case) -> bool:
     return case.attempt.wanted and case.attempt.want != "queued" and not case.job.stopped
 
 
-def unseen(case: Case, waiting: bool) -> Call | None:
+def unseen(case: Case, waiting: bool) -> Decision | None:
     """Silence proves nothing, so trueup asks."""
     attempt = case.attempt
     blocks_its_slot = attempt.found == "unseen" and may_be_running(attempt, case.settings)
     if not (attempt.want in MAY_HAVE_STARTED or blocks_its_slot) or (waiting and attempt.found == "alive"):
         return None
     if case.review.lasted("pending" if attempt.state else "unseen", case.settings.grace):
-        return Call("probe", "unseen", case.disagreement())
+        return Decision("probe", "unseen", case.disagreement())
     return None

@@ -1,1 +1,0 @@
-"""The cluster stage: nodes, the clock and syncs."""

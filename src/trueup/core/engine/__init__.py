@@ -1,0 +1,1 @@
+"""Runs the rules: the loop over records, timers, scans, reviews, commands and budgets."""

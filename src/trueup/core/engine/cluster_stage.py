@@ -1,0 +1,90 @@
+"""The fold over the cluster topic."""
+
+from trueup.core.engine import commands
+from trueup.core.engine.cluster_context import ClusterContext
+from trueup.core.engine.records import Layout
+from trueup.core.engine.stage import Stage
+from trueup.core.ingest import barrier, heartbeats
+from trueup.core.state import keys
+from trueup.core.state.base import Subject, order_of
+from trueup.core.state.nodes import WatchedNode
+from trueup.core.state.shard import Scan
+from trueup.core.state.table import Table
+from trueup.messages import Ack, Group, Heartbeat, Inventory, Node, Pause, Policy, Start, Sync, Tick
+from trueup.messages.internal import AnyEvent, BarrierReply, NodeReleased, Origin
+
+# Pauses pile up in single rows, and a row too large for the changelog would stop its partition.
+_MAX_PAUSE_BYTES = 2 << 20
+_MAX_PAUSE_ORDERS = 1000
+
+
+class ClusterStage(Stage):
+    def __init__(self, table: Table, layout: Layout) -> None:
+        self.state = ClusterContext(table, layout)
+        super().__init__(self.state)
+
+    def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
+        state = self.state
+        if not isinstance(event, Start) and self._pass_on(event):
+            return
+        match event:
+            case Heartbeat():
+                heartbeats.on_heartbeat(state, event)
+            case Inventory():
+                heartbeats.on_inventory(state, event)
+            case Node():
+                heartbeats.on_node(state, event)
+            case NodeReleased() if origin:
+                heartbeats.on_released(state, event, origin.partition)
+            case Tick():
+                barrier.on_tick(state, event)
+            case Sync():
+                barrier.on_sync(state, event)
+            case BarrierReply() if origin:
+                barrier.on_reply(state, event, origin.partition)
+            case Group():
+                state.broadcast(event)
+            case Policy():
+                self._on_policy(event)
+            case Pause():
+                self._on_pause(event)
+            case Ack():
+                commands.answer(state, event)
+            case Start():
+                state.scan("restart", keys.OPEN_COMMANDS)
+
+    def _visit(self, scan: Scan, row: Subject) -> None:
+        if scan.visit == "restart":
+            commands.restart_expired(self.state, row)
+        else:
+            self.state.enqueue_review(row)
+
+    def _review(self, row: Subject) -> None:
+        assert isinstance(row, WatchedNode)
+        heartbeats.review_node(self.state, row)
+
+    def _on_policy(self, event: Policy) -> None:
+        state, order = self.state, order_of(event, self.state.event_time)
+        if order.is_stale(state.counters.policy):
+            return
+        state.counters.policy = order
+        state.table.save(state.counters)
+        if state.set_policy(event):
+            state.broadcast(event)
+            heartbeats.check_mass_silence(state)
+            state.scan("wake", WatchedNode.TAG)
+
+    def _on_pause(self, event: Pause) -> None:
+        state, order = self.state, order_of(event, self.state.event_time)
+        if order.is_stale(state.counters.pauses.get(event.jobs)):
+            return
+        rules = state.controls.pauses
+        if event.jobs != "*" and sum(len(ascii(rule)) for rule in rules) > _MAX_PAUSE_BYTES:
+            event = Pause(paused=True, by="trueup", why="there were too many pauses to keep apart")
+        if event.jobs == "*" or len(state.counters.pauses) >= _MAX_PAUSE_ORDERS:
+            state.counters.pauses.clear()
+        state.counters.pauses[event.jobs] = order
+        state.table.save(state.counters)
+        state.set_pause(event)
+        state.broadcast(event)
+        state.scan("wake", keys.OPEN_COMMANDS)

@@ -1,0 +1,147 @@
+"""From a need to a command: patience, holds, tries and answers."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+
+from trueup.core.engine import budget
+from trueup.core.engine.context import Context
+from trueup.core.engine.review import Decision, Review
+from trueup.core.settings import doubled
+from trueup.core.state import keys
+from trueup.core.state.base import OpenCommand, Subject
+from trueup.messages.events import Ack
+from trueup.messages.fields import Hold
+from trueup.messages.outputs import Cause, Command
+from trueup.messages.text import clipped
+from trueup.messages.times import format_duration, from_millis
+
+
+def update_commands(review: Review, decisions: Iterable[Decision]) -> None:
+    """End a review: pursue what it calls for, one call an action, and close every other need."""
+    row, commands = review.row, []
+    for decision in decisions:
+        command = next((command for command in row.commands if command.action == decision.action), None)
+        if command is None:
+            command = OpenCommand(decision.action, decision.reason, "", review.log_time, 0)
+            _begin(review.context, row, command)
+        command.reason = decision.reason
+        _send_if_due(review, command, decision)
+        commands.append(command)
+    row.commands = tuple(commands)
+    review.finish()
+
+
+def answer(context: Context, ack: Ack) -> tuple[Subject, OpenCommand] | None:
+    """Apply an ack to its open command. Returns that, unless the ack changes nothing."""
+    row = context.table.first_row(Subject, keys.SENT + keys.name(ack.key), ack.command.encode())
+    command = next((command for command in row.commands if command.id == ack.command), None) if row else None
+    if row is None or command is None or ack.result == "done" or command.tries_ended:
+        return None
+    if ack.result == "refused":
+        command.tries_ended, command.failed_at = True, context.log_time
+        why = f"the {command.action} was refused: {clipped(ack.message or 'no reason was given')}"
+        context.report(
+            "refused", why, action=command.action, reason=command.reason, command=command.id, **row.names()
+        )
+    elif command.failed_at is None:
+        command.failed_at = context.log_time
+    context.enqueue_review(row)
+    return row, command
+
+
+def restart_expired(context: Context, row: Subject) -> None:
+    """At a start: tries that were made while catching up reached nobody."""
+    for command in row.commands:
+        if command.tries and command.last_try + context.settings.max_retry <= context.log_time:
+            _begin(context, row, command)
+            context.enqueue_review(row)
+
+
+def _begin(context: Context, row: Subject, command: OpenCommand) -> None:
+    progress = context.progress
+    progress.commands_begun += 1
+    # With the time in it, an id is not used again even if the topics are deleted and made anew.
+    place = (
+        f"{context.topic} {context.partition} {progress.offset} {progress.commands_begun} {context.log_time}"
+    )
+    command.id = blake2b(f"{place} {command.action} ".encode() + row.key(), digest_size=8).hexdigest()
+    command.offset, command.tries, command.tries_ended, command.failed_at = progress.offset, 0, False, None
+
+
+def _send_if_due(review: Review, command: OpenCommand, decision: Decision) -> None:
+    context, settings = review.context, review.settings
+    if command.failed_at is not None and review.reached(command.failed_at + settings.start_over):
+        _begin(context, review.row, command)
+    hold = None
+    if command.tries or review.reached(command.since + settings.patience):
+        hold = _hold(review, decision) or _try(review, command, decision)
+    if hold is None or hold[0] != "kill_budget":
+        command.queue_place = None
+    if hold is not None and hold[0] != command.held_by:
+        review.report_held(hold[0], f"{decision.why}; {hold[1]}", decision)
+    command.held_by = hold[0] if hold else None
+
+
+def _hold(review: Review, decision: Decision) -> tuple[Hold, str] | None:
+    settings = review.settings
+    if settings.shadow or decision.reason in settings.shadow_reasons:
+        return "shadow", "shadow is set" if settings.shadow else f"shadow_reasons has {decision.reason}"
+    if review.context.controls.pauses and (pause := review.context.pause_of(review.row.names().get("job"))):
+        by = f" by {clipped(pause.by)}" if pause.by else ""
+        return "pause", f"paused{by}" + (f" ({clipped(pause.why)})" if pause.why else "")
+    if decision.action == "kill" and settings.protect:
+        return "protect", "the job is protected"
+    return decision.hold
+
+
+def _try(review: Review, command: OpenCommand, decision: Decision) -> tuple[Hold, str] | None:
+    """Returns the hold, if the kill budget stands in the way."""
+    context, settings = review.context, review.settings
+    if command.tries_ended or (command.tries and not review.reached(_next_try(review, command))):
+        return None
+    if command.tries >= settings.max_tries:
+        _give_up(review, command, decision)
+        return None
+    budgeted = not command.tries and decision.action == "kill" and decision.reason in budget.BUDGETED_REASONS
+    if budgeted and not budget.spend(context, review.row, command):
+        return "kill_budget", f"this partition's {budget.share(context)} kills a minute are spent"
+    _send(review, command, decision)
+    review.reached(_next_try(review, command))
+    return None
+
+
+def _next_try(review: Review, command: OpenCommand) -> int:
+    return command.last_try + doubled(review.settings.retry, command.tries - 1, review.settings.max_retry)
+
+
+def _give_up(review: Review, command: OpenCommand, decision: Decision) -> None:
+    command.tries_ended = True
+    command.failed_at = review.log_time if command.failed_at is None else command.failed_at
+    again = command.failed_at + review.settings.start_over
+    review.reached(again)
+    wait = format_duration(again - review.log_time)
+    why = f"{decision.why}; {command.tries} tries changed nothing, and it starts over in {wait}"
+    names = review.row.names()
+    review.context.report(
+        "stuck", why, action=command.action, reason=command.reason, command=command.id, **names
+    )
+
+
+def _send(review: Review, command: OpenCommand, decision: Decision) -> None:
+    context, log_time = review.context, review.log_time
+    command.first_try = command.first_try if command.tries else log_time
+    command.tries, command.last_try = command.tries + 1, log_time
+    force = decision.action == "kill" and log_time - command.first_try >= review.settings.force_after
+    sent = Command(
+        id=command.id,
+        action=decision.action,
+        reason=decision.reason,
+        force=force or None,
+        try_=command.tries,
+        time=from_millis(log_time),
+        expires=from_millis(log_time + review.settings.max_retry),
+        why=decision.why,
+        cause=Cause(partition=context.partition, offset=command.offset),
+        **review.row.names() | decision.extras(),
+    )
+    context.effects.commands.append(sent)

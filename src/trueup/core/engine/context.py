@@ -1,0 +1,122 @@
+"""The state that both stages have, and the means to queue work and give effects."""
+
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+from trueup.core.engine.records import Effects, Forward, Layout
+from trueup.core.settings import cluster_settings
+from trueup.core.state.base import Row, Subject
+from trueup.core.state.shard import Controls, PauseRule, Progress, Scan
+from trueup.core.state.table import Table
+from trueup.errors import TrueupError
+from trueup.messages.events import InputTopic, Pause, Policy
+from trueup.messages.fields import FindingKind
+from trueup.messages.internal import AnyEvent, Origin
+from trueup.messages.outputs import Finding
+from trueup.messages.times import from_millis
+
+R = TypeVar("R", bound=Row)
+
+# Most events wake a row or two. A short list of those spares them the index of due work.
+_MAX_REVIEW_QUEUE = 8
+_NOT_SETTINGS = {"type", "time", "seq", "at"}
+
+
+class Context:
+    def __init__(self, table: Table, layout: Layout, topic: InputTopic, partition: int) -> None:
+        self.table = table
+        self.layout = layout
+        self.topic = topic
+        self.partition = partition
+        self.effects = Effects()
+        self.progress = self.only_row(Progress(layout.partitions))
+        if self.progress.partitions != layout.partitions:
+            raise TrueupError(
+                f"the stored state is for a journal of {self.progress.partitions} partitions, but it now has "
+                f"{layout.partitions}; jobs would lose their tasks, so use a new prefix instead"
+            )
+        self.controls = self.only_row(Controls())
+        self.settings = cluster_settings(self.controls.policy)
+        # No work is due before this. It only saves reads, so it is not stored.
+        self.soonest = 0
+
+    @property
+    def log_time(self) -> int:
+        """Log time."""
+        return self.progress.clock
+
+    @property
+    def event_time(self) -> int:
+        """When the event in hand first entered Kafka, or the timer in hand fell due."""
+        return self.progress.event_time
+
+    def only_row(self, default: R) -> R:
+        return self.table.get(type(default), default.TAG) or self.table.add(default)
+
+    def next_serial(self) -> int:
+        self.progress.serial += 1
+        return self.progress.serial
+
+    def enqueue_review(self, row: Subject) -> None:
+        """Have the rules review a row as soon as the work in hand is done."""
+        progress = self.progress
+        if progress.scans or len(progress.review_queue) >= _MAX_REVIEW_QUEUE:
+            self.review_at(row, progress.clock)
+        else:
+            self.table.save(row)
+            if (key := row.key()) not in progress.review_queue:
+                progress.review_queue.append(key)
+
+    def review_at(self, row: Subject, time: int) -> None:
+        if row.due is None or time < row.due:
+            row.due = time
+            self.soonest = min(self.soonest, time)
+        self.table.save(row)
+
+    def scan(
+        self, visit: str, bucket: bytes, start: bytes = b"", stop: bytes | None = None, about: str = ""
+    ) -> None:
+        """Queue a visit to each member of a bucket. The latest sweep runs first, and all run before any review."""
+        first = self.table.first(bucket, start)
+        if first is not None and (stop is None or first < stop):
+            self.table.add(Scan(self.progress.scans, visit, bucket, first, stop, about))
+            self.progress.scans += 1
+
+    def report(self, kind: FindingKind, why: str, **fields: Any) -> None:
+        self.effects.findings.append(Finding(kind=kind, time=from_millis(self.log_time), why=why, **fields))
+
+    def forward(self, topic: InputTopic, partition: int, event: AnyEvent, time: int | None = None) -> None:
+        progress = self.progress
+        time = progress.event_time if time is None else time
+        origin = Origin(self.topic, self.partition, progress.offset, progress.forwards_made, time)
+        progress.forwards_made += 1
+        self.effects.forwards.append(Forward(topic, partition, event, origin, event.key))
+
+    def broadcast(self, event: AnyEvent, time: int | None = None) -> None:
+        for partition in range(self.layout.partitions):
+            self.forward("events", partition, event, time)
+
+    def set_policy(self, event: Policy) -> bool:
+        """Returns whether anything changed."""
+        policy = event.model_dump(exclude_none=True, exclude=_NOT_SETTINGS)
+        if policy == self.controls.policy:
+            return False
+        self.controls.policy = policy
+        self.settings = cluster_settings(policy)
+        self.table.save(self.controls)
+        return True
+
+    def set_pause(self, event: Pause) -> None:
+        """The last rule that matches a job decides, so `*` replaces all before it."""
+        rules = [rule for rule in self.controls.pauses if event.jobs not in ("*", rule.jobs)]
+        rules.append(PauseRule(event.jobs, event.paused, event.by, event.why))
+        while rules and not rules[0].paused:
+            del rules[0]
+        self.controls.pauses = tuple(rules)
+        self.table.save(self.controls)
+
+    def pause_of(self, job: str | None) -> PauseRule | None:
+        for rule in reversed(self.controls.pauses):
+            if rule.jobs == "*" or (job is not None and fnmatchcase(job, rule.jobs)):
+                return rule if rule.paused else None
+        return None

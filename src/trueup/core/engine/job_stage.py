@@ -1,0 +1,125 @@
+"""The fold over one partition of the journal."""
+
+from trueup.core.accounting.balance import balance
+from trueup.core.accounting.contributions import refresh_attempt
+from trueup.core.engine import budget, commands, reviews, scans
+from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.records import Layout
+from trueup.core.engine.stage import Stage
+from trueup.core.ingest import definitions, intents, nodes, reports, syncs
+from trueup.core.state import keys
+from trueup.core.state.attempts import Attempt
+from trueup.core.state.base import Subject, order_of
+from trueup.core.state.jobs import Group, Job, Placement, Slot
+from trueup.core.state.nodes import Node
+from trueup.core.state.shard import Budget, GivenFinding, Scan
+from trueup.core.state.table import Table
+from trueup.messages import events
+from trueup.messages.internal import AnyEvent, Barrier, DamagedIntent, NodeReport, Origin, SettledSync
+
+_BROADCASTS = ("tick", "barrier", "settled_sync", "node_report", "group", "policy", "pause")
+
+
+class JobStage(Stage):
+    def __init__(self, table: Table, layout: Layout, partition: int) -> None:
+        self.state = JobContext(table, layout, partition)
+        super().__init__(self.state)
+
+    def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
+        state = self.state
+        # The commonest events first.
+        if type(event) is events.Intent and state.is_home_of(job_name := event.job):
+            job = state.job(job_name)
+            if (attempt := intents.apply_intent(state, job, event)) is not None:
+                self._reconsider(job, attempt)
+        elif type(event) is events.Status and state.is_home_of(event.key):
+            self._on_status(event)
+        elif origin is not None and origin.topic == "cluster" and event.type in _BROADCASTS:
+            self._receive_broadcast(event)
+        elif event.type == "start":
+            state.scan(ScanKind.RESTART, keys.OPEN_COMMANDS)
+        elif not self._pass_on(event):
+            self._receive_own(event)
+
+    def _receive_own(self, event: AnyEvent) -> None:
+        state = self.state
+        if isinstance(event, DamagedIntent):
+            job = state.job(event.job)
+            self._reconsider(job, intents.apply_damaged_intent(state, job, event))
+        elif isinstance(event, events.Job):
+            definitions.apply_job(state, event)
+        elif isinstance(event, events.Ack):
+            self._on_ack(event)
+
+    def _receive_broadcast(self, event: AnyEvent) -> None:
+        state = self.state
+        match event:
+            case Barrier():
+                syncs.answer_barrier(state, event)
+            case SettledSync():
+                syncs.apply_sync(state, event)
+            case NodeReport():
+                nodes.apply_node_report(state, event)
+            case events.Group():
+                definitions.apply_group(state, event)
+            case events.Pause():
+                state.set_pause(event)
+                state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
+            case events.Policy() if state.set_policy(event):
+                syncs.check_mass_unknown(state)
+                for bucket in (Budget.TAG, GivenFinding.TAG, Group.TAG, Node.TAG):
+                    state.scan(ScanKind.REVIEW, bucket)
+                state.scan(ScanKind.REFRESH, Job.TAG)
+
+    def _on_status(self, event: events.Status) -> None:
+        state = self.state
+        job_name, task, number, reported, node = event.job, event.task, event.attempt, event.state, event.node
+        if job_name is None:
+            reports.note_unattributed(state, event)
+        elif reports.is_recognised(state, reported, job_name, task, number, node):
+            job = state.job(job_name)
+            attempt = state.attempt(job, task, number)
+            if reports.apply_report(state, attempt, reported, node, order_of(event, state.event_time)):
+                self._reconsider(job, attempt)
+
+    def _on_ack(self, event: events.Ack) -> None:
+        row, command = commands.answer(self.state, event) or (None, None)
+        if (
+            isinstance(row, Attempt)
+            and command is not None
+            and command.action == "adopt"
+            and command.tries_ended
+        ):
+            row.adoption_refused = True
+            self._reconsider(self.state.job(row.job), row)
+
+    def _reconsider(self, job: Job, attempt: Attempt) -> None:
+        state = self.state
+        refresh_attempt(state, job, attempt)
+        if state.progress.scans or state.progress.review_queue or job.unbalanced:
+            state.enqueue_review(attempt)
+        else:
+            reviews.review_attempt(state, job, attempt)
+
+    def _visit(self, scan: Scan, row: Subject) -> None:
+        scans.visit(self.state, scan, row)
+
+    def _review(self, row: Subject) -> None:
+        state = self.state
+        match row:
+            case Attempt():
+                reviews.review_attempt(state, state.job(row.job), row)
+            case Job() if row.unbalanced:
+                balance(state, row)
+            case Job():
+                reviews.review_job(state, row)
+            case Slot():
+                reviews.review_slot(state, state.job(row.job), row)
+            case Placement():
+                reviews.review_placement(state, state.job(row.job), row)
+            case Node():
+                nodes.review_node(state, row)
+            case Group() | GivenFinding():
+                reviews.review_leftover(state, row)
+            case Budget() if (waiting := budget.next_to_serve(state)) is not None:
+                self._review(waiting)

@@ -1,0 +1,79 @@
+"""Takes in what the cluster stage says of nodes."""
+
+from trueup.core.accounting.contributions import refresh_attempt
+from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.review import Review
+from trueup.core.ingest import reports
+from trueup.core.settings import MINUTE
+from trueup.core.state import keys
+from trueup.core.state.base import EventOrder, order_of
+from trueup.core.state.keys import name
+from trueup.core.state.nodes import OFF, Node
+from trueup.messages.events import InventoryEntry
+from trueup.messages.fields import NodeState
+from trueup.messages.internal import NodeReleased, NodeReport
+
+
+def apply_node_report(state: JobContext, event: NodeReport) -> None:
+    node = state.find_node(event.node)
+    before = None if node is None else (node.state, node.labels)
+    node = node or state.table.add(Node(event.node, event.state))
+    node.state, node.labels, node.revision = event.state, event.labels, event.revision
+    state.table.save(node)
+    on_node = keys.ON_NODE + name(node.node)
+    if before != (node.state, node.labels):
+        _recount(state, before[0] if before else None, node.state)
+        state.scan(ScanKind.PLACE, keys.LOCAL_GROUPS, about=node.node)
+        state.scan(ScanKind.REFRESH, on_node)
+        state.enqueue_review(node)
+    if event.tasks is None:
+        return
+    order = order_of(event, state.event_time)
+    state.totals.inventories += 1
+    state.table.save(state.totals)
+    if not event.partial:
+        node.inventory = order
+        state.table.save(node)
+        state.scan(ScanKind.OMIT, on_node)
+    for entry in event.tasks:
+        _apply_entry(state, entry, node.node, order)
+
+
+def review_node(state: JobContext, node: Node) -> None:
+    """Forget a node that has long been off, once it has no attempts here."""
+    review = Review(state, node, state.settings)
+    if node.state in OFF and review.lasted("off", state.settings.task_retention):
+        if state.table.first(keys.ON_NODE + name(node.node)) is None:
+            state.table.delete(node)
+            _recount(state, node.state, None)
+            state.forward("cluster", 0, NodeReleased(node=node.node, revision=node.revision))
+            return
+        review.reached(state.log_time + max(state.settings.task_retention, MINUTE))
+    review.finish()
+
+
+def _apply_entry(state: JobContext, entry: InventoryEntry, node: str, order: EventOrder) -> None:
+    recognised = reports.is_recognised(state, entry.state, entry.job, entry.task, entry.attempt, node)
+    attempt = state.find_attempt(entry.job, entry.task, entry.attempt)
+    if attempt is None and not recognised:
+        return
+    job = state.job(entry.job)
+    attempt = attempt or state.attempt(job, entry.task, entry.attempt)
+    attempt.listed_in = state.totals.inventories
+    state.table.save(attempt)
+    if recognised:
+        changed = reports.apply_report(state, attempt, entry.state, node, order, listed=True)
+    elif changed := attempt.node is None:
+        # It is somewhere, so this inventory must not help to prove that it is nowhere.
+        attempt.placed_at = order.time + 1
+    if changed:
+        refresh_attempt(state, job, attempt)
+        state.enqueue_review(attempt)
+
+
+def _recount(state: JobContext, old: NodeState | None, new: NodeState | None) -> None:
+    totals = state.totals
+    totals.has_known_a_node = True
+    totals.unknown_nodes += (new == "unknown") - (old == "unknown")
+    totals.down_nodes += (new == "down") - (old == "down")
+    state.table.save(totals)

@@ -1,0 +1,47 @@
+"""What a sync sets going in one partition."""
+
+from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.state import keys
+from trueup.core.state.jobs import Group, Job
+from trueup.core.state.keys import rising
+from trueup.messages.internal import Barrier, BarrierReply, SettledSync
+
+
+def answer_barrier(state: JobContext, event: Barrier) -> None:
+    reply = BarrierReply(barrier=event.barrier, live=state.totals.live, unknown=state.totals.unknown)
+    state.forward("cluster", 0, reply)
+
+
+def apply_sync(state: JobContext, event: SettledSync) -> None:
+    """The sweeps run from the last to the first: old records go, work is found lost, and then doubts are confirmed."""
+    totals, time = state.totals, state.event_time
+    state.progress.sync_time, state.progress.sync_epoch = time, event.epoch
+    totals.synced_at, totals.cluster_live, totals.cluster_unknown = time, event.live, event.unknown
+    state.scan(ScanKind.SYNC, keys.SYNC_DUE, stop=rising(time + 1))
+    _lose_nodeless(state, time)
+    check_mass_unknown(state)
+    if event.epoch is not None and event.epoch > totals.epoch:
+        totals.epoch = event.epoch
+        state.scan(ScanKind.EXPIRE, Group.TAG)
+        state.scan(ScanKind.EXPIRE, Job.TAG)
+
+
+def check_mass_unknown(state: JobContext) -> None:
+    """When much of the cluster is unknown, the scheduler's records are the likelier fault."""
+    totals, settings = state.totals, state.settings
+    most = max(settings.mass_unknown, settings.mass_unknown_share * totals.cluster_live)
+    if (totals.cluster_unknown > most) != totals.mass_unknown:
+        totals.mass_unknown = not totals.mass_unknown
+        state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
+    state.table.save(totals)
+
+
+def _lose_nodeless(state: JobContext, sync_time: int) -> None:
+    """An attempt with no node is lost once every node that could have it has said that it does not."""
+    totals = state.totals
+    if not totals.has_known_a_node or totals.unknown_nodes:
+        return
+    oldest = state.table.first(keys.BY_INVENTORY)
+    searched_at = sync_time if oldest is None else int.from_bytes(oldest[:8]) - 1
+    for at_most_one in (False,) if totals.down_nodes else (False, True):
+        state.scan(ScanKind.LOSE, keys.NODELESS + bytes([at_most_one]), stop=rising(searched_at + 1))

@@ -1,1 +1,0 @@
-"""The job stage: what is known of each attempt, kept ready for the rules."""

@@ -1,0 +1,1 @@
+"""The rows and their indexes, over an ordered key-value store."""

@@ -1,0 +1,70 @@
+"""How rows and index entries are named.
+
+A key is a bucket and a suffix; ordered reads stay within one bucket. A row's bucket starts with a capital. An
+index's starts with a small letter and the width of its sort field, and each suffix is that field and a row's key.
+"""
+
+Entry = tuple[bytes, bytes]
+
+_LARGEST = 2**64 - 1
+_FIRST_INDEX_TAG = ord("a")
+
+
+def name(text: str) -> bytes:
+    # UTF-8 never holds 0xFF, so no name's key is a prefix of another's.
+    return text.encode() + b"\xff"
+
+
+def rising(number: int) -> bytes:
+    return number.to_bytes(8)
+
+
+def falling(number: int) -> bytes:
+    return (_LARGEST - number).to_bytes(8)
+
+
+def reversed_order(sort: bytes) -> bytes:
+    return bytes(0xFF - byte for byte in sort)
+
+
+def after_prefix(prefix: bytes) -> bytes:
+    """The first key above all that start with `prefix`."""
+    kept = prefix.rstrip(b"\xff")
+    return kept[:-1] + bytes([kept[-1] + 1])
+
+
+def row_key(bucket: bytes, suffix: bytes) -> bytes:
+    """The row that a bucket's member is, or points to."""
+    return suffix[bucket[1] :] if bucket[0] >= _FIRST_INDEX_TAG else bucket + suffix
+
+
+def _index(tag: bytes, sort_width: int = 0) -> bytes:
+    return tag + bytes([sort_width])
+
+
+# Each comment gives what follows the tag in the bucket, then the order within it.
+DUE = _index(b"d", 9)  # time, then turn
+SYNC_DUE = _index(b"s", 8)  # the earliest sync that matters
+OPEN_COMMANDS = _index(b"o")
+SENT = _index(b"c", 16)  # job or node; command id
+BUDGET_QUEUE = _index(b"b", 8)  # place in the queue
+ON_NODE = _index(b"n", 1)  # node; not wanted, then wanted
+NODELESS = _index(b"l", 8)  # whether the job is at_most_one; when an omission first counts
+SUCCESSORS = _index(b"a")  # job and predecessor
+IN_GROUP = _index(b"g")  # group
+NEEDS_SLOT = _index(b"u", 8)  # job; oldest first
+ADOPTABLE = _index(b"e", 8)  # job; oldest first
+MEMBERS = _index(b"m", 9)  # job and slot; holders from the best, then leavers from the newest
+KEPT = _index(b"k", 18)  # job; the first to be picked as surplus first
+SURPLUS = _index(b"p", 18)  # job; the last picked first
+VACANT = _index(b"v", 9)  # job; best claim to room first
+WITHOUT_ROOM = _index(b"w", 9)  # job; best claim first
+WITH_ROOM = _index(b"r", 9)  # job; worst claim first
+GROUPS_OF = _index(b"f")  # job
+LOCAL_GROUPS = _index(b"h")
+BY_INVENTORY = _index(b"i", 8)  # 0 for a node with no whole inventory, else its time plus 1
+UNKNOWN_NODES = _index(b"q")
+
+# Of the work that is due at one moment, the lower turn goes first.
+EARLY_TURN = b"\0"
+NORMAL_TURN = b"\1"

@@ -1,1 +1,0 @@
-"""Rows and indexes over an ordered key-value store."""
