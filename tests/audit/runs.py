@@ -93,7 +93,11 @@ def record_run(script, partitions=PARTITIONS):
             # As on Kafka, a timer fires only when a record comes.
             stage = self.stage
             self.stage = SimpleNamespace(
-                state=stage.state, step=stage.step, take_effects=stage.take_effects, advance=lambda *_: True
+                state=stage.state,
+                use_rules=stage.use_rules,
+                step=stage.step,
+                take_effects=stage.take_effects,
+                advance=lambda *_: True,
             )
 
         def process(self, record):
@@ -107,7 +111,7 @@ def record_run(script, partitions=PARTITIONS):
                     number = state.partition if state.topic == "events" else partition_of(output.key)
                     append(f"{topic}-{number}", record.time, output, [("trueup-stage", name.encode())])
 
-    pipeline = Pipeline(partitions, partition_of, RecordingLane)
+    pipeline = Pipeline(partitions, partition_of, RecordingLane, rules=1)
     for event, time in timeline(script):
         pipeline.feed(event, time)
     return logs

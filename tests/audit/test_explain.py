@@ -23,7 +23,7 @@ from trueup.audit.evidence import Recorded
 from trueup.audit.explain import explain, explain_events, wording
 from trueup.audit.export import write_export
 from trueup.errors import TrueupError
-from trueup.messages.fields import Hold, Reason
+from trueup.messages.reasons import Hold, Reason
 
 SYNCS = every(5, 0, 60, type="sync")
 TICKS = every(5, 0, 60, type="tick")

@@ -11,7 +11,8 @@ from trueup.core.state.attempts import Attempt
 from trueup.core.state.jobs import Group, Job, Slot
 from trueup.core.state.nodes import Node
 from trueup.messages import Command, Tick
-from trueup.messages.fields import Action, Reason
+from trueup.messages.fields import Action
+from trueup.messages.reasons import Reason
 
 
 def steps(log):

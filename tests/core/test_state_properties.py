@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from tests.core.lanes import Forgetful, Interrupted
 from tests.core.logs import logs, play, rows, two_partitions
 from trueup.core import JobStage, Layout, MemoryStore, Record, Table, reindex
-from trueup.core.engine.job_context import ScanKind
+from trueup.core.engine.context import ScanKind
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.codec import decode_row, is_row_key
 from trueup.core.state.jobs import Job, Slot

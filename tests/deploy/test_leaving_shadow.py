@@ -6,7 +6,7 @@ from typing import get_args
 from tests.support.processes import flags
 from tests.support.records import read_json
 from tests.support.rig import names
-from trueup.messages.fields import Reason
+from trueup.messages.reasons import Reason
 
 GUIDE = (
     (Path(__file__).parents[2] / "docs" / "guides" / "deploying.md")

@@ -17,7 +17,7 @@ __all__ = ["main"]
 
 def replay_arguments(rules):
     """The start of a `trueup replay` under one version of the rules."""
-    return ["replay"]
+    return ["replay", "--rules", str(rules)]
 
 
 def fold(export):

@@ -16,7 +16,7 @@ import msgspec
 import orjson
 
 from trueup.audit.evidence import Evidence, Manifest, Raw
-from trueup.core import FORMAT_VERSION, RULES_VERSION
+from trueup.core import FORMAT_VERSION, READABLE_FORMATS, RULES_VERSION
 from trueup.errors import TrueupError
 from trueup.files.opening import Source, source_name
 from trueup.messages.text import clipped
@@ -124,7 +124,7 @@ class Export:
             manifest = msgspec.json.decode(header, type=Manifest)
         except msgspec.MsgspecError as error:
             raise TrueupError(f"{self._name} has a bad header: {error}") from None
-        if (manifest.rules, manifest.state_format) != (RULES_VERSION, FORMAT_VERSION):
+        if manifest.rules != RULES_VERSION or manifest.state_format not in READABLE_FORMATS:
             raise TrueupError(
                 f"{self._name} needs rules version {manifest.rules} and state format {manifest.state_format}, "
                 f"and this trueup has {RULES_VERSION} and {FORMAT_VERSION}: use the trueup that wrote it"

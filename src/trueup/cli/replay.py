@@ -7,6 +7,7 @@ import click
 
 from trueup.cli.durations import duration
 from trueup.cli.translating import from_options
+from trueup.messages.versions import NEWEST_RULES
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     callback=duration,
     help="Let time and syncs go on after the files end, to show what would stay wrong.",
 )
+@click.option("--rules", type=click.IntRange(1, NEWEST_RULES), help="Use this version of the rules.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 def command(
     files: tuple[str, ...],
@@ -37,6 +39,7 @@ def command(
     system: str | None,
     job_pattern: str | None,
     run_for: float | None,
+    rules: int | None,
     as_json: bool,
 ) -> int:
     """Run the rules over files of events, or an export, with no Kafka, and print the commands. `-` is standard input.
@@ -65,7 +68,7 @@ def command(
     timeline = Replay(files, lambda complaint: click.echo(complaint, err=True), system, job_pattern)
     events = timeline.events(run_for=run_for or 0)
     if replacement is None:
-        pipeline = Pipeline()
+        pipeline = Pipeline(rules=rules or NEWEST_RULES)
         _print((output for event, time in events for output in pipeline.feed(event, time)), findings, as_json)
     else:
         with scratch_database() as database:

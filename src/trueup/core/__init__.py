@@ -1,21 +1,26 @@
-"""The rules, as two pure folds: no I/O, no clock and no randomness. The output is a function of the log."""
+"""The rules, as two pure stages: no I/O, no clock and no randomness. The output is a function of the log."""
 
 from trueup.core.engine.cluster_stage import ClusterStage
 from trueup.core.engine.job_stage import JobStage
-from trueup.core.engine.pipeline import Pipeline
-from trueup.core.engine.records import Effects, Forward, Layout, Record
-from trueup.core.engine.stage import RULES_VERSION, Stage
-from trueup.core.state.codec import FORMAT_VERSION
-from trueup.core.state.store import Changes, MemoryStore, Store
+from trueup.core.engine.pipeline import Pipeline, open_stage
+from trueup.core.engine.records import Effects, Forward, Health, Layout, Record
+from trueup.core.engine.stage import Stage
+from trueup.core.state.codec import FORMAT_VERSION, INDEX_VERSION, READABLE_FORMATS
+from trueup.core.state.store import Changes, MemoryStore, Store, StoreError
 from trueup.core.state.table import Table, index_afresh, reindex
+
+RULES_VERSION = 1
 
 __all__ = [
     "FORMAT_VERSION",
+    "INDEX_VERSION",
+    "READABLE_FORMATS",
     "RULES_VERSION",
     "Changes",
     "ClusterStage",
     "Effects",
     "Forward",
+    "Health",
     "JobStage",
     "Layout",
     "MemoryStore",
@@ -23,7 +28,9 @@ __all__ = [
     "Record",
     "Stage",
     "Store",
+    "StoreError",
     "Table",
     "index_afresh",
+    "open_stage",
     "reindex",
 ]

@@ -4,6 +4,7 @@ from trueup.kafka.headers import SIGNATURE
 from trueup.messages.codec import Unreadable, decode
 from trueup.messages.envelopes import Headers
 from trueup.messages.internal import ORIGIN_HEADER, AnyEvent, Origin
+from trueup.messages.versions import rules_of
 
 
 def is_signed(headers: Headers, signature: str | None) -> bool:
@@ -21,6 +22,6 @@ def read_record(value: bytes | None, headers: Headers) -> tuple[AnyEvent | None,
             except ValueError as error:
                 return None, None, str(error)
     try:
-        return decode(value, forwarded=origin is not None, headers=headers), origin, None
+        return decode(value, forwarded=origin is not None, headers=headers, rules=rules_of(1)), origin, None
     except Unreadable as error:
         return error.salvage, origin, str(error)

@@ -1,6 +1,7 @@
 """Messages to bytes and back."""
 
 from contextlib import suppress
+from functools import cache
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -8,11 +9,19 @@ from pydantic import BaseModel, ValidationError
 from trueup.messages import limits
 from trueup.messages.envelopes import Headers, open_cloud_event, unwrap
 from trueup.messages.events import Event, Inventory, InventoryEntry
-from trueup.messages.internal import AnyEvent, DamagedIntent, InternalEvent
+from trueup.messages.internal import (
+    AnyEvent,
+    DamagedGroup,
+    DamagedIntent,
+    DamagedJob,
+    InternalEvent,
+    OwnerEvent,
+)
 from trueup.messages.limits import MAX_RECORD_BYTES
 from trueup.messages.mending import mend
-from trueup.messages.settings import nearest_name
+from trueup.messages.settings import SETTINGS, nearest_name
 from trueup.messages.text import clipped, printable
+from trueup.messages.versions import NEWEST, Rules, rules_of
 
 __all__ = ["EVENT_TYPES", "MAX_RECORD_BYTES", "Unreadable", "decode", "describe", "encode", "read_fields"]
 
@@ -24,7 +33,16 @@ def _by_type(union: Any) -> dict[str, type[AnyEvent]]:
 _LONGEST_CAUSE = 300
 
 EVENT_TYPES = _by_type(Event)
-_ALL_TYPES = EVENT_TYPES | _by_type(InternalEvent)
+_FORWARDED_TYPES = EVENT_TYPES | _by_type(InternalEvent)
+_SIGNED_TYPES = _FORWARDED_TYPES | _by_type(OwnerEvent)
+# The gate that each later type of event needs.
+_GATES = {
+    "notice": "notices",
+    "reset": "resets",
+    "damaged_job": "unreadable_definitions",
+    "damaged_group": "unreadable_definitions",
+    "node_note": "node_findings",
+}
 
 
 class Unreadable(ValueError):
@@ -40,26 +58,45 @@ def encode(message: BaseModel) -> bytes:
     return message.__pydantic_serializer__.to_json(message, by_alias=True, exclude_none=True)
 
 
-def decode(value: bytes | None, *, forwarded: bool = False, headers: Headers = ()) -> AnyEvent:
+def decode(
+    value: bytes | None,
+    *,
+    forwarded: bool = False,
+    signed: bool = False,
+    headers: Headers = (),
+    rules: Rules = NEWEST,
+) -> AnyEvent:
     """Read a Kafka record's value. Its own `time` is dropped, since the broker's replaces it."""
     try:
-        fields = unwrap(value, headers, limits.MAX_FORWARD_BYTES if forwarded else MAX_RECORD_BYTES)
+        fields = unwrap(value, headers, limits.MAX_FORWARD_BYTES if forwarded or signed else MAX_RECORD_BYTES)
         if "specversion" in fields:
             fields = open_cloud_event(fields)
     except ValueError as error:
         raise Unreadable(str(error)) from None
     fields.pop("time", None)
-    return read_fields(fields, forwarded=forwarded)
+    return read_fields(fields, forwarded=forwarded, signed=signed, rules=rules)
 
 
-def read_fields(fields: dict[str, Any], *, forwarded: bool = False) -> AnyEvent:
-    """Read a parsed JSON object."""
-    types = _ALL_TYPES if forwarded else EVENT_TYPES
+def read_fields(
+    fields: dict[str, Any], *, forwarded: bool = False, signed: bool = False, rules: Rules = NEWEST
+) -> AnyEvent:
+    """Read a parsed JSON object, as that version of the rules does."""
+    types = _known_to(rules.version, signed, forwarded)
     try:
-        event: AnyEvent = types[fields["type"]].__pydantic_validator__.validate_python(fields)
+        event: AnyEvent = types[fields["type"]].__pydantic_validator__.validate_python(fields, context=rules)
     except (KeyError, TypeError, ValidationError):
-        return _read_mended(fields, types)
+        return _read_mended(fields, types, rules)
     return event
+
+
+@cache
+def _known_to(version: int, signed: bool, forwarded: bool) -> dict[str, type[AnyEvent]]:
+    types = _SIGNED_TYPES if signed else _FORWARDED_TYPES if forwarded else EVENT_TYPES
+    return {
+        name: model
+        for name, model in types.items()
+        if name not in _GATES or getattr(rules_of(version), _GATES[name])
+    }
 
 
 def describe(error: ValidationError) -> str:
@@ -77,20 +114,37 @@ def describe(error: ValidationError) -> str:
     return clipped("; ".join(causes), _LONGEST_CAUSE)
 
 
-def _read_mended(fields: dict[str, Any], types: dict[str, type[AnyEvent]]) -> AnyEvent:
+def _read_mended(fields: dict[str, Any], types: dict[str, type[AnyEvent]], rules: Rules) -> AnyEvent:
     name = fields.get("type")
     if not isinstance(name, str):
         raise Unreadable("type is missing" if name is None else "type is not text")
     name = name.strip().lower()
     if name not in types:
-        nearest = nearest_name(name, EVENT_TYPES, cutoff=0.6)
-        hint = f"the nearest is {nearest}" if nearest else f"the types are {', '.join(EVENT_TYPES)}"
+        public = _known_to(rules.version, False, False)
+        nearest = nearest_name(name, public, cutoff=0.6)
+        hint = f"the nearest is {nearest}" if nearest else f"the types are {', '.join(public)}"
         raise Unreadable(f"there is no event type {clipped(name, 40)!r}; {hint}")
     try:
-        return types[name].model_validate(mend(fields))
+        return types[name].model_validate(mend(fields), context=rules)
     except ValueError as error:
         cause = f"{name}: {describe(error) if isinstance(error, ValidationError) else error}"
+    if name in ("job", "group") and rules.unreadable_definitions:
+        raise Unreadable(cause, _damaged_definition(name, fields, clipped(cause)))
     raise Unreadable(cause, _salvage(name, fields, cause))
+
+
+def _damaged_definition(name: str, fields: dict[str, Any], cause: str) -> AnyEvent | None:
+    """Dropping it would leave the last definition in force, to condemn the tasks that this one asks for."""
+    policy = fields.get("policy") or {}
+    harmless = isinstance(policy, dict) and all(
+        key in SETTINGS and not SETTINGS[key].restrains for key in policy
+    )
+    model = DamagedJob if name == "job" else DamagedGroup
+    for kept in (("job", "time"), ("job",), ("time",), ()):
+        with suppress(ValueError):
+            readable = mend({field: fields.get(field) for field in (name, *kept)})
+            return model.model_validate(readable | {"cause": cause, "may_restrain": not harmless})
+    return None
 
 
 def _salvage(name: str, fields: dict[str, Any], cause: str) -> AnyEvent | None:

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from trueup.messages import limits
 from trueup.messages.fields import (
@@ -23,6 +30,7 @@ from trueup.messages.fields import (
 from trueup.messages.selector import parse_selector
 from trueup.messages.settings import ClusterSettings, JobSettings
 from trueup.messages.text import clipped
+from trueup.messages.versions import NEWEST
 
 InputTopic = Literal["events", "cluster"]
 
@@ -219,15 +227,25 @@ class Policy(BaseEvent, ClusterSettings):
         None, description="Settings for the jobs that match each glob."
     )
 
+    def written(self) -> dict[str, Any]:
+        globs = (
+            {} if self.jobs is None else {"jobs": {glob: each.written() for glob, each in self.jobs.items()}}
+        )
+        return super().written() | globs
+
+    def ignored(self) -> list[str]:
+        return super().ignored() + [name for each in (self.jobs or {}).values() for name in each.ignored()]
+
     @field_validator("jobs", mode="before")
     @classmethod
-    def _bounded(cls, globs: Any) -> Any:
+    def _bounded(cls, globs: Any, info: ValidationInfo) -> Any:
         """Before any is read, since the search for each unknown name's nearest setting is slow."""
         if not isinstance(globs, dict):
             return globs
         if len(globs) > limits.MAX_GLOBS:
             raise ValueError(f"{len(globs)} globs, over the limit of {limits.MAX_GLOBS}")
-        unknown = [name for settings in globs.values() for name in JobSettings.unknown_names(settings)]
+        rules = info.context or NEWEST
+        unknown = [name for each in globs.values() for name in JobSettings.unknown_names(each, rules)]
         if len(unknown) > limits.MAX_UNKNOWN_SETTINGS:
             raise ValueError(
                 f"{len(unknown)} fields are not settings, such as {clipped(str(unknown[0]), 60)!r}"
@@ -245,6 +263,43 @@ class Pause(BaseEvent):
     why: Note | None = None
 
 
+class Reset(BaseEvent):
+    """With `epoch`: that is the scheduler's true epoch, so forget any higher one. With `job`: take it up again."""
+
+    type: Literal["reset"] = "reset"
+    epoch: Natural | None = None
+    job: Name | None = None
+    by: Note | None = None
+    why: Note | None = None
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if (self.epoch is None) == (self.job is None):
+            raise ValueError("give either epoch or job")
+        return self
+
+    @property
+    def topic(self) -> InputTopic:
+        return "events" if self.job else "cluster"
+
+    @property
+    def key(self) -> str:
+        return self.job or self.type
+
+
+class NoticeEvent(JobEvent):
+    """Something wrong that only the sender can see. It gives one finding, and never a command."""
+
+    type: Literal["notice"] = "notice"
+    kind: Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,63}$")]
+    why: Note = ""
+    task: Name | None = None
+    attempt: Natural | None = None
+    node: Name | None = None
+    slot: Natural | None = None
+    cleared: bool = Field(False, description="It is over, so the next such notice gives a finding again.")
+
+
 class Tick(BaseEvent):
     """Time has passed."""
 
@@ -255,12 +310,26 @@ class Start(BaseEvent):
     """A worker has taken over this partition."""
 
     type: Literal["start"] = "start"
-    rules: Natural | None = Field(None, description="The version of the rules that the worker runs.")
+    rules: Natural | None = Field(None, description="The worker's version of the rules. It decides nothing.")
     partitions: Natural | None = Field(None, description="How many partitions the journal has.")
 
     _TOPIC: ClassVar[InputTopic] = "events"
 
 
 Event = (
-    Job | Intent | Status | Ack | Heartbeat | Node | Inventory | Group | Sync | Policy | Pause | Tick | Start
+    Job
+    | Intent
+    | Status
+    | Ack
+    | Heartbeat
+    | Node
+    | Inventory
+    | Group
+    | Sync
+    | Policy
+    | Pause
+    | Tick
+    | Start
+    | Reset
+    | NoticeEvent
 )

@@ -24,26 +24,14 @@ Outcome = Literal["complete", "failed", "killed"]
 TaskState = Literal["pending", "running", "complete", "failed", "killed", "lost"]
 NodeState = Literal["up", "draining", "unknown", "down", "gone"]
 Action = Literal["kill", "release", "probe", "requeue", "place", "cancel", "finalize", "adopt", "reap"]
-Reason = Literal[
-    "zombie", "not_wanted", "job_stopped", "not_assigned", "unknown_task", "start_timeout", "lost", "exited",
-    "on_hold", "gave_up", "unseen", "inventory", "predecessor_ended", "draining", "missing", "surplus", "group",
-    "not_in_group", "unused",
-]  # fmt: skip
-FindingKind = Literal[
-    "unknown_task", "unexpected_state", "unattributed", "reused_id", "duplicate", "node_unknown", "node_down",
-    "gave_up", "stuck", "refused", "held",
-]  # fmt: skip
-Hold = Literal[
-    "shadow", "pause", "protect", "kill_budget", "mass_unknown", "mass_silence", "not_fenced", "no_sync"
-]
 
 
 class Model(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-def _open_choice(known: Any) -> WithJsonSchema:
-    other = {"type": "string", "description": "Any other value gives an `unexpected_state` finding."}
+def open_choice(known: Any, otherwise: str = "gives an `unexpected_state` finding") -> WithJsonSchema:
+    other = {"type": "string", "description": f"Any other value {otherwise}."}
     return WithJsonSchema({"anyOf": [{"type": "string", "enum": list(get_args(known))}, other]})
 
 
@@ -104,8 +92,8 @@ _Word = StringConstraints(
     to_lower=True, strip_whitespace=True, min_length=1, max_length=limits.MAX_NAME_LENGTH
 )
 # A newer scheduler may know states that trueup does not; the rules hold such attempts, so they must get through.
-OpenWant = Annotated[str, _Word, _open_choice(Want)]
-OpenTaskState = Annotated[str, _Word, _open_choice(TaskState)]
+OpenWant = Annotated[str, _Word, open_choice(Want)]
+OpenTaskState = Annotated[str, _Word, open_choice(TaskState)]
 
 _DURATION_SCHEMA = WithJsonSchema(
     {"anyOf": [{"type": "number", "minimum": 0}, {"type": "string", "examples": ["90s", "5m", "7d"]}]}

@@ -3,9 +3,18 @@
 from typing import ClassVar, Literal, NamedTuple
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
-from trueup.messages.events import BaseEvent, Event, InputTopic, InventoryEntry, JobEvent, NodeEvent
+from trueup.messages.events import (
+    BaseEvent,
+    Event,
+    InputTopic,
+    InventoryEntry,
+    JobEvent,
+    NodeEvent,
+    Pause,
+    Policy,
+)
 from trueup.messages.fields import Labels, Name, Natural, NodeState
 
 ORIGIN_HEADER = "trueup-origin"
@@ -50,6 +59,27 @@ class DamagedIntent(JobEvent):
     cause: str
 
 
+class DamagedJob(JobEvent):
+    """What could be read of a job's definition. It `may_restrain` if it could have set `protect` or the like."""
+
+    type: Literal["damaged_job"] = "damaged_job"
+    may_restrain: bool
+    cause: str
+
+
+class DamagedGroup(BaseEvent):
+    """What could be read of a group's definition."""
+
+    type: Literal["damaged_group"] = "damaged_group"
+    group: Name
+    job: Name | None = None
+    cause: str
+
+    @property
+    def key(self) -> str:
+        return self.group
+
+
 class NodeReport(NodeEvent):
     """A node as the cluster stage now knows it and, after an inventory, one partition's share of that."""
 
@@ -68,6 +98,14 @@ class NodeReleased(NodeEvent):
 
     type: Literal["node_released"] = "node_released"
     revision: Natural
+
+
+class NodeNote(NodeEvent):
+    """What one partition has noticed of this revision of a node."""
+
+    type: Literal["node_note"] = "node_note"
+    note: Literal["idle", "alive", "unheard", "listed_early"]
+    revision: Natural = 0
 
 
 class Barrier(BaseEvent):
@@ -93,9 +131,43 @@ class SettledSync(BaseEvent):
     epoch: Natural | None = None
     live: Natural
     unknown: Natural
+    contested: str | None = Field(None, description="Why it is not clear which epoch is the scheduler's.")
 
     _TOPIC: ClassVar[InputTopic] = "events"
 
 
-InternalEvent = DamagedIntent | NodeReport | NodeReleased | Barrier | BarrierReply | SettledSync
-AnyEvent = Event | InternalEvent
+class Upgrade(BaseEvent):
+    """From this record on, the shard follows this version of the rules."""
+
+    type: Literal["upgrade"] = "upgrade"
+    rules: Natural
+
+
+class Gate(BaseEvent):
+    """The shard's owner held commands from an earlier point: after `work` items of the record at `offset`.
+
+    With a `control`, it held those that this covers. With none, it was behind, and held all until this record.
+    """
+
+    type: Literal["gate"] = "gate"
+    number: Natural
+    offset: Natural
+    work: Natural
+    control: Pause | Policy | None = Field(None, discriminator="type")
+    control_offset: Natural = 0
+
+
+InternalEvent = (
+    DamagedIntent
+    | DamagedJob
+    | DamagedGroup
+    | NodeReport
+    | NodeReleased
+    | NodeNote
+    | Barrier
+    | BarrierReply
+    | SettledSync
+)
+# Only a record that a worker has signed is read as one of these.
+OwnerEvent = Upgrade | Gate
+AnyEvent = Event | InternalEvent | OwnerEvent

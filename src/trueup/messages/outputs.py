@@ -1,14 +1,21 @@
 """What trueup publishes."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
-from trueup.messages.fields import Action, FindingKind, Hold, Model, Outcome, Reason
+from trueup.messages.fields import Action, Model, Outcome, open_choice
+from trueup.messages.reasons import FindingKind, Hold, Reason
+
+# A reader must not lose a command because a later release gave it a new reason.
+_LATER = "comes from a bridge or a later release"
+OpenReason = Annotated[str, open_choice(Reason, _LATER)]
+OpenFindingKind = Annotated[str, open_choice(FindingKind, _LATER)]
+OpenHold = Annotated[str, open_choice(Hold, _LATER)]
 
 
 class Cause(Model):
-    """The journal record at which a need began."""
+    """The journal record at which the command began to be called for."""
 
     partition: int
     offset: int
@@ -20,9 +27,11 @@ class Command(Model):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     type: Literal["command"] = "command"
-    id: str = Field(description="The same on every try. The same need arising again gets a new one.")
+    id: str = Field(
+        description="The same on every try. The same command, called for again later, gets a new one."
+    )
     action: Action
-    reason: Reason
+    reason: OpenReason
     job: str | None = None
     task: str | None = None
     attempt: int | None = None
@@ -52,7 +61,7 @@ class Finding(Model):
     """Something that trueup noticed, or a command that it held back."""
 
     type: Literal["finding"] = "finding"
-    kind: FindingKind
+    kind: OpenFindingKind
     job: str | None = None
     task: str | None = None
     attempt: int | None = None
@@ -60,8 +69,8 @@ class Finding(Model):
     slot: int | None = None
     group: str | None = None
     action: Action | None = None
-    reason: Reason | None = None
-    by: Hold | None = Field(None, description="For `held`: what holds the command back.")
+    reason: OpenReason | None = None
+    by: OpenHold | None = Field(None, description="For `held`: what holds the command back.")
     command: str | None = Field(None, description="For `stuck` and `refused`: the command's `id`.")
     time: AwareDatetime
     why: str

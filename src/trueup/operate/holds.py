@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trueup.core.settings import cluster_settings
 from trueup.core.state.shard import Controls, PauseRule
-from trueup.messages.fields import Hold
+from trueup.messages.reasons import Hold
 from trueup.messages.text import clipped
 from trueup.operate.controls import pause_of
 from trueup.operate.policies import layers_of

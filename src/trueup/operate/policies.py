@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 from msgspec import structs
 
-from trueup.core.settings import DURATIONS, SECOND, Settings, cluster_settings, job_settings
+from trueup.core.settings import DURATIONS, SECOND, cluster_settings, job_settings
 from trueup.core.state.shard import Controls
 from trueup.errors import TrueupError
 from trueup.files.policy import policy_from
@@ -21,7 +21,7 @@ from trueup.operate.delivery import Change
 Written = dict[str, Any]
 """A policy as it is stored: only what is set, with durations in seconds."""
 
-_DEFAULTS = Settings()
+_DEFAULTS = cluster_settings({})
 
 
 class Setting(NamedTuple):

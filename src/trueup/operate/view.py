@@ -15,7 +15,7 @@ from trueup.core.state.shard import ClusterCounters, Controls, Progress, Totals
 from trueup.errors import TrueupError
 from trueup.log.changelog import CLAIM_KEY, HEAD_KEY, Head
 from trueup.log.shards import Shard
-from trueup.messages.fields import Hold
+from trueup.messages.reasons import Hold
 from trueup.operate.controls import CONTROL_KEYS
 from trueup.operate.link import CLUSTER
 from trueup.operate.tasks import Drift, Task, drift_of, task_of

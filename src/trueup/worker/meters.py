@@ -9,7 +9,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from trueup.core import Store
 from trueup.core.state.shard import ClusterCounters, Controls, Progress, Totals
 from trueup.messages import Command, Finding
-from trueup.messages.fields import Action, FindingKind, Hold, Reason
+from trueup.messages.fields import Action
+from trueup.messages.reasons import FindingKind, Hold, Reason
 from trueup.worker.faust.inbox import Batch
 
 _KILL_REASONS: tuple[Reason, ...] = (

@@ -1,5 +1,7 @@
 """The rules, events and rows in words that need no manual."""
 
+from typing import cast
+
 import orjson
 
 from trueup.core.settings import DURATIONS, Settings
@@ -7,93 +9,11 @@ from trueup.core.state.attempts import Attempt
 from trueup.core.state.base import Subject
 from trueup.core.state.jobs import Job, Placement, Slot
 from trueup.messages import Ack, Command, Group, Intent, Pause, Policy, Status, events
-from trueup.messages.fields import Hold, Reason
 from trueup.messages.internal import AnyEvent, DamagedIntent, NodeReport, SettledSync
+from trueup.messages.reasons import HOLDS as HOLDS
+from trueup.messages.reasons import REASONS, Reason
 from trueup.messages.text import clipped
 from trueup.messages.times import format_duration
-
-_CONFIRMED = (
-    "It waits for a sync at least `grace` after it noticed, in case the scheduler's record is only late."
-)
-_REFILL = ("backoff", "max_backoff", "max_attempts", "at_most_one")
-
-# For each reason, its rule and the settings that the rule reads.
-_RULES: dict[Reason, tuple[str, tuple[str, ...]]] = {
-    "zombie": ("A task that is reported alive `grace` or more after it ended is killed.", ("grace",)),
-    "not_wanted": (
-        "A live task is killed when the scheduler has it stopping or on hold, or has had it finished for `exit_grace`.",
-        ("exit_grace",),
-    ),
-    "job_stopped": (
-        "When a job is stopped, its live tasks are killed and its other records are cancelled.",
-        (),
-    ),
-    "not_assigned": (
-        f"trueup kills a live task that the scheduler still has queued. {_CONFIRMED}",
-        ("grace",),
-    ),
-    "unknown_task": (
-        "trueup kills a live task that the scheduler has no record of, unless `unknown` is adopt and the job is "
-        f"short of its count: then it has the scheduler adopt it. {_CONFIRMED}",
-        ("grace", "unknown", "mass_unknown", "mass_unknown_share"),
-    ),
-    "start_timeout": (
-        "A task that is still reported pending after `start_timeout` is killed.",
-        ("start_timeout",),
-    ),
-    "lost": (
-        "A task is lost when its node is down, or has looked for it and not found it. Its record is then closed; or "
-        "its work is run again, if it had not started, its job keeps a count, or `rerun` is set.",
-        ("grace", "heartbeat_timeout", "lost_after", "rerun", *_REFILL),
-    ),
-    "exited": (
-        "A task has ended and the scheduler's record does not say so. The record is closed; or unfinished work is "
-        "run again, if it had not started, its job keeps a count, or `rerun` is set.",
-        ("grace", "rerun", *_REFILL),
-    ),
-    "on_hold": (
-        f"trueup takes back a task that was put on hold before it came alive. {_CONFIRMED}",
-        ("grace",),
-    ),
-    "gave_up": (
-        "Work that has had `max_attempts` attempts is cancelled, not run again.",
-        ("grace", "max_attempts"),
-    ),
-    "unseen": (
-        "When a task that should have started is not reported running for `grace`, trueup asks.",
-        ("grace",),
-    ),
-    "inventory": (
-        "A node is asked what it runs when it is new, when it comes back, and every `inventory_every`.",
-        ("inventory_every",),
-    ),
-    "predecessor_ended": (
-        "A task that waits for another is let go once that one is over.",
-        ("grace", "at_most_one"),
-    ),
-    "draining": ("In a job with a count, a task on a draining node is run again elsewhere.", _REFILL),
-    "missing": (
-        "A job with fewer tasks than its count gets one for each empty slot, at the next sync.",
-        _REFILL,
-    ),
-    "surplus": (
-        "trueup removes the tasks that a job has beyond its count and surge, first those that are not running, "
-        f"and those that have been replaced. {_CONFIRMED}",
-        ("grace", "at_most_one"),
-    ),
-    "group": (
-        "Every node that is up and matches a group gets one task of the group's job, at the next sync.",
-        (),
-    ),
-    "not_in_group": (
-        f"trueup removes a task whose group no longer wants it on its node. {_CONFIRMED}",
-        ("grace",),
-    ),
-    "unused": (
-        "A job is deleted when, for `job_retention`, it has had no change, no task and no group.",
-        ("job_retention",),
-    ),
-}
 
 _DOUBTS = {
     "unknown_task": "it is alive, but the scheduler has no record of it",
@@ -109,26 +29,13 @@ _DOUBTS = {
     "died_running": "it is over, but the scheduler has it running",
 }
 
-HOLDS: dict[Hold, str] = {
-    "shadow": "shadow mode is on, in which trueup only reports; a policy without it lets the command go",
-    "pause": "an operator has paused trueup; lifting the pause lets the command go",
-    "protect": "the job is protected from every kill; a policy without `protect` lets the kill go",
-    "kill_budget": "`max_kills_per_minute` is used up; the kill goes when its turn comes",
-    "mass_unknown": "so many tasks are unknown that the scheduler's records are the likelier fault; "
-    "the kill goes once fewer are, or `mass_unknown` is raised",
-    "mass_silence": "so many nodes are silent that the feed is the likelier fault, so none is taken to be down",
-    "not_fenced": "its node is down but not proved off, and `at_most_one` forbids a second copy; "
-    "a node event saying gone frees the work",
-    "no_sync": "the scheduler has stopped sending syncs",
-}
 
-
-def rule_of(reason: Reason) -> str:
-    return _RULES[reason][0]
+def rule_of(reason: str) -> str:
+    return REASONS[cast(Reason, reason)].wording
 
 
 def settings_behind(command: Command, settings: Settings) -> dict[str, str]:
-    names = [*_RULES[command.reason][1], "patience", "retry", "max_tries"]
+    names = [*REASONS[cast(Reason, command.reason)].settings, "patience", "retry", "max_tries"]
     names += ["force_after", "max_kills_per_minute"] if command.action == "kill" else []
     return {name: _setting(name, getattr(settings, name)) for name in names}
 

@@ -2,7 +2,8 @@
 
 from trueup.core.accounting import slots
 from trueup.core.accounting.placements import check_placement
-from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.job_context import JobContext
 from trueup.core.rules import counts, evidence, reaping
 from trueup.core.settings import Settings
 from trueup.core.state import keys

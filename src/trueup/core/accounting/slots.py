@@ -1,6 +1,7 @@
 """Keeps a slot's row true to the attempts in it."""
 
-from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.job_context import JobContext
 from trueup.core.rules import counts
 from trueup.core.state import keys
 from trueup.core.state.attempts import TO_REPLACE_FIRST, Attempt, Contribution

@@ -1,12 +1,11 @@
 """The kill budget: so many first tries in any minute, and a queue for the rest."""
 
+from trueup.core.engine import gates
 from trueup.core.engine.context import Context
 from trueup.core.settings import MINUTE
 from trueup.core.state import keys
 from trueup.core.state.base import OpenCommand, Subject
 from trueup.core.state.shard import Budget
-
-BUDGETED_REASONS = ("unknown_task", "not_assigned", "surplus", "not_in_group")
 
 
 def share(context: Context) -> int:
@@ -15,7 +14,7 @@ def share(context: Context) -> int:
 
 
 def spend(context: Context, row: Subject, command: OpenCommand) -> bool:
-    """Take one kill from the budget, or else put the need in the queue."""
+    """Take one kill from the budget, or else put the command in the queue."""
     budget = _current(context)
     if budget.total < share(context) and _next_in_line(context) in (None, row):
         earlier = budget.spent.pop()[1] if budget.spent and budget.spent[-1][0] == context.log_time else 0
@@ -33,7 +32,7 @@ def next_to_serve(context: Context) -> Subject | None:
     budget = _current(context)
     budget.due = None
     waiting = _next_in_line(context)
-    if waiting is None:
+    if waiting is None or gates.is_behind(context):
         return None
     _set_timer(context, budget)
     return waiting if budget.total < share(context) else None

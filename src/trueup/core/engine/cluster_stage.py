@@ -1,8 +1,9 @@
-"""The fold over the cluster topic."""
+"""The cluster stage: processes the cluster topic."""
 
 from trueup.core.engine import commands
 from trueup.core.engine.cluster_context import ClusterContext
-from trueup.core.engine.records import Layout
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.records import Health, Layout
 from trueup.core.engine.stage import Stage
 from trueup.core.ingest import barrier, heartbeats
 from trueup.core.state import keys
@@ -22,6 +23,13 @@ class ClusterStage(Stage):
     def __init__(self, table: Table, layout: Layout) -> None:
         self.state = ClusterContext(table, layout)
         super().__init__(self.state)
+
+    def health(self) -> Health:
+        progress = self.state.progress
+        return Health(progress.rules, dict(progress.stale), 0, None, self.is_gated, progress.skew)
+
+    def _review_all(self) -> None:
+        self.state.scan(ScanKind.REVIEW, WatchedNode.TAG)
 
     def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
         state = self.state
@@ -51,10 +59,10 @@ class ClusterStage(Stage):
             case Ack():
                 commands.answer(state, event)
             case Start():
-                state.scan("restart", keys.OPEN_COMMANDS)
+                state.scan(ScanKind.RESTART, keys.OPEN_COMMANDS)
 
     def _visit(self, scan: Scan, row: Subject) -> None:
-        if scan.visit == "restart":
+        if scan.visit == ScanKind.RESTART:
             commands.restart_expired(self.state, row)
         else:
             self.state.enqueue_review(row)
@@ -72,7 +80,7 @@ class ClusterStage(Stage):
         if state.set_policy(event):
             state.broadcast(event)
             heartbeats.check_mass_silence(state)
-            state.scan("wake", WatchedNode.TAG)
+            self._review_all()
 
     def _on_pause(self, event: Pause) -> None:
         state, order = self.state, order_of(event, self.state.event_time)
@@ -87,4 +95,4 @@ class ClusterStage(Stage):
         state.table.save(state.counters)
         state.set_pause(event)
         state.broadcast(event)
-        state.scan("wake", keys.OPEN_COMMANDS)
+        state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)

@@ -1,23 +1,24 @@
-"""From a need to a command: patience, holds, tries and answers."""
+"""From a decision to a command: patience, holds, tries and answers."""
 
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from trueup.core.engine import budget
+from trueup.core.engine import budget, gates
 from trueup.core.engine.context import Context
-from trueup.core.engine.review import Decision, Review
+from trueup.core.engine.review import Decision, Held, Review
+from trueup.core.rules import holds
 from trueup.core.settings import doubled
 from trueup.core.state import keys
 from trueup.core.state.base import OpenCommand, Subject
 from trueup.messages.events import Ack
-from trueup.messages.fields import Hold
 from trueup.messages.outputs import Cause, Command
+from trueup.messages.reasons import REASONS
 from trueup.messages.text import clipped
-from trueup.messages.times import format_duration, from_millis
+from trueup.messages.times import format_duration
 
 
 def update_commands(review: Review, decisions: Iterable[Decision]) -> None:
-    """End a review: pursue what it calls for, one call an action, and close every other need."""
+    """End a review: keep one command open for each decision, and close all others."""
     row, commands = review.row, []
     for decision in decisions:
         command = next((command for command in row.commands if command.action == decision.action), None)
@@ -72,42 +73,45 @@ def _send_if_due(review: Review, command: OpenCommand, decision: Decision) -> No
     context, settings = review.context, review.settings
     if command.failed_at is not None and review.reached(command.failed_at + settings.start_over):
         _begin(context, review.row, command)
-    hold = None
+    held = None
     if command.tries or review.reached(command.since + settings.patience):
-        hold = _hold(review, decision) or _try(review, command, decision)
-    if hold is None or hold[0] != "kill_budget":
+        held = holds.hold(review, decision) or _try(review, command, decision)
+    by = held[0] if held else None
+    if by != "kill_budget":
         command.queue_place = None
-    if hold is not None and hold[0] != command.held_by:
-        review.report_held(hold[0], f"{decision.why}; {hold[1]}", decision)
-    command.held_by = hold[0] if hold else None
+    if held is not None and by not in (command.held_by, "catching_up"):
+        review.report_held(held[0], f"{decision.why}; {held[1]}", decision)
+    command.held_by = by
 
 
-def _hold(review: Review, decision: Decision) -> tuple[Hold, str] | None:
-    settings = review.settings
-    if settings.shadow or decision.reason in settings.shadow_reasons:
-        return "shadow", "shadow is set" if settings.shadow else f"shadow_reasons has {decision.reason}"
-    if review.context.controls.pauses and (pause := review.context.pause_of(review.row.names().get("job"))):
-        by = f" by {clipped(pause.by)}" if pause.by else ""
-        return "pause", f"paused{by}" + (f" ({clipped(pause.why)})" if pause.why else "")
-    if decision.action == "kill" and settings.protect:
-        return "protect", "the job is protected"
-    return decision.hold
-
-
-def _try(review: Review, command: OpenCommand, decision: Decision) -> tuple[Hold, str] | None:
-    """Returns the hold, if the kill budget stands in the way."""
+def _try(review: Review, command: OpenCommand, decision: Decision) -> Held | None:
+    """Returns the hold, if a try is due and a gate or a budget stands in its way."""
     context, settings = review.context, review.settings
     if command.tries_ended or (command.tries and not review.reached(_next_try(review, command))):
         return None
+    if gates.is_behind(context):
+        return _wait_to_catch_up(context, command)
     if command.tries >= settings.max_tries:
         _give_up(review, command, decision)
         return None
-    budgeted = not command.tries and decision.action == "kill" and decision.reason in budget.BUDGETED_REASONS
+    budgeted = not command.tries and decision.action == "kill" and REASONS[decision.reason].budgeted
     if budgeted and not budget.spend(context, review.row, command):
         return "kill_budget", f"this partition's {budget.share(context)} kills a minute are spent"
     _send(review, command, decision)
     review.reached(_next_try(review, command))
     return None
+
+
+def _wait_to_catch_up(context: Context, command: OpenCommand) -> Held:
+    """One finding serves for all, and a command that waits for a budget keeps its place."""
+    if command.queue_place is not None and command.held_by is not None:
+        return command.held_by, ""
+    why = f"{context.topic}-{context.partition} is behind, and sends nothing until it has read what the log held"
+    if context.gates is not None and not context.gates.behind_reported:
+        context.gates.behind_reported = True
+        context.table.save(context.gates)
+        context.report("held", why, by="catching_up")
+    return "catching_up", why
 
 
 def _next_try(review: Review, command: OpenCommand) -> int:
@@ -138,8 +142,8 @@ def _send(review: Review, command: OpenCommand, decision: Decision) -> None:
         reason=decision.reason,
         force=force or None,
         try_=command.tries,
-        time=from_millis(log_time),
-        expires=from_millis(log_time + review.settings.max_retry),
+        time=context.to_datetime(log_time),
+        expires=context.to_datetime(log_time + review.settings.max_retry),
         why=decision.why,
         cause=Cause(partition=context.partition, offset=command.offset),
         **review.row.names() | decision.extras(),

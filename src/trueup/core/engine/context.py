@@ -1,25 +1,44 @@
 """The state that both stages have, and the means to queue work and give effects."""
 
-from fnmatch import fnmatchcase
+from datetime import datetime
+from enum import StrEnum
 from typing import Any, TypeVar
 
 from trueup.core.engine.records import Effects, Forward, Layout
-from trueup.core.settings import cluster_settings
+from trueup.core.settings import Settings, cluster_settings
 from trueup.core.state.base import Row, Subject
-from trueup.core.state.shard import Controls, PauseRule, Progress, Scan
+from trueup.core.state.keys import name
+from trueup.core.state.shard import Controls, Gates, GivenFinding, PauseRule, Progress, Scan
 from trueup.core.state.table import Table
 from trueup.errors import TrueupError
 from trueup.messages.events import InputTopic, Pause, Policy
-from trueup.messages.fields import FindingKind
 from trueup.messages.internal import AnyEvent, Origin
 from trueup.messages.outputs import Finding
+from trueup.messages.reasons import FindingKind
 from trueup.messages.times import from_millis
+from trueup.messages.versions import rules_of
 
 R = TypeVar("R", bound=Row)
 
-# Most events wake a row or two. A short list of those spares them the index of due work.
+# Most events call for a review of a row or two. A short queue spares those the index of due work.
 _MAX_REVIEW_QUEUE = 8
-_NOT_SETTINGS = {"type", "time", "seq", "at"}
+
+
+class ScanKind(StrEnum):
+    """What a scan does to each row."""
+
+    REVIEW = "wake"
+    REFRESH = "refresh"
+    RESTART = "restart"
+    SYNC = "sync"
+    EXPIRE = "expire"
+    SUPERSEDE = "supersede"
+    EXEMPT = "exempt"
+    CLOSE = "close"
+    CLEAR = "clear"
+    OMIT = "omit"
+    LOSE = "lose"
+    PLACE = "place"
 
 
 class Context:
@@ -35,14 +54,16 @@ class Context:
                 f"the stored state is for a journal of {self.progress.partitions} partitions, but it now has "
                 f"{layout.partitions}; jobs would lose their tasks, so use a new prefix instead"
             )
+        self.rules = rules_of(self.progress.rules)
         self.controls = self.only_row(Controls())
+        self.gates = table.get(Gates, Gates.TAG)
         self.settings = cluster_settings(self.controls.policy)
         # No work is due before this. It only saves reads, so it is not stored.
         self.soonest = 0
 
     @property
     def log_time(self) -> int:
-        """Log time."""
+        """The latest time that the log has shown. All timers go by it."""
         return self.progress.clock
 
     @property
@@ -74,21 +95,35 @@ class Context:
         self.table.save(row)
 
     def scan(
-        self, visit: str, bucket: bytes, start: bytes = b"", stop: bytes | None = None, about: str = ""
+        self, visit: ScanKind, bucket: bytes, start: bytes = b"", stop: bytes | None = None, about: str = ""
     ) -> None:
-        """Queue a visit to each member of a bucket. The latest sweep runs first, and all run before any review."""
+        """Queue a visit to each member of a bucket. The latest scan runs first, and all run before any review."""
         first = self.table.first(bucket, start)
         if first is not None and (stop is None or first < stop):
-            self.table.add(Scan(self.progress.scans, visit, bucket, first, stop, about))
+            self.table.add(Scan(self.progress.scans, visit.value, bucket, first, stop, about))
             self.progress.scans += 1
 
+    def to_datetime(self, log_time: int) -> datetime:
+        """What the broker's clock shows at a log time."""
+        return from_millis(log_time - self.progress.skew)
+
     def report(self, kind: FindingKind, why: str, **fields: Any) -> None:
-        self.effects.findings.append(Finding(kind=kind, time=from_millis(self.log_time), why=why, **fields))
+        self.effects.findings.append(
+            Finding(kind=kind, time=self.to_datetime(self.log_time), why=why, **fields)
+        )
+
+    def report_once(self, about: str, kind: FindingKind, why: str, **fields: Any) -> None:
+        """One finding for each `about`, until `task_retention` has passed."""
+        if self.table.get(GivenFinding, GivenFinding.TAG + name(about)) is None:
+            self.enqueue_review(self.table.add(GivenFinding(about)))
+            self.report(kind, why, **fields)
 
     def forward(self, topic: InputTopic, partition: int, event: AnyEvent, time: int | None = None) -> None:
         progress = self.progress
         time = progress.event_time if time is None else time
-        origin = Origin(self.topic, self.partition, progress.offset, progress.forwards_made, time)
+        origin = Origin(
+            self.topic, self.partition, progress.offset, progress.forwards_made, max(time - progress.skew, 0)
+        )
         progress.forwards_made += 1
         self.effects.forwards.append(Forward(topic, partition, event, origin, event.key))
 
@@ -98,13 +133,17 @@ class Context:
 
     def set_policy(self, event: Policy) -> bool:
         """Returns whether anything changed."""
-        policy = event.model_dump(exclude_none=True, exclude=_NOT_SETTINGS)
+        policy = event.written()
         if policy == self.controls.policy:
             return False
         self.controls.policy = policy
         self.settings = cluster_settings(policy)
         self.table.save(self.controls)
         return True
+
+    def settings_under(self, policy: dict[str, Any], job: str | None) -> Settings:
+        """What would be in force under another policy."""
+        return cluster_settings(policy)
 
     def set_pause(self, event: Pause) -> None:
         """The last rule that matches a job decides, so `*` replaces all before it."""
@@ -117,6 +156,6 @@ class Context:
 
     def pause_of(self, job: str | None) -> PauseRule | None:
         for rule in reversed(self.controls.pauses):
-            if rule.jobs == "*" or (job is not None and fnmatchcase(job, rule.jobs)):
+            if rule.covers(job):
                 return rule if rule.paused else None
         return None

@@ -1,38 +1,19 @@
 """A job stage's state, and how to find its rows."""
 
-from enum import StrEnum
 from typing import Any
 
-from trueup.core.engine.context import Context
+from trueup.core.engine.context import Context, ScanKind
 from trueup.core.engine.records import Layout
-from trueup.core.settings import Settings, job_settings
+from trueup.core.settings import Settings, cluster_settings, job_settings
 from trueup.core.state.attempts import Attempt, Task, attempt_key, attempts_of
 from trueup.core.state.jobs import Group, Job, Slot, Spec, slot_key
 from trueup.core.state.keys import after_prefix, falling, name
 from trueup.core.state.nodes import Node
-from trueup.core.state.shard import GivenFinding, Totals
+from trueup.core.state.shard import Totals
 from trueup.core.state.table import Table
 from trueup.messages.events import Policy
-from trueup.messages.fields import FindingKind
 
 _MAX_REMEMBERED_SETTINGS = 50_000
-
-
-class ScanKind(StrEnum):
-    """What a sweep does to each row."""
-
-    REVIEW = "wake"
-    REFRESH = "refresh"
-    RESTART = "restart"
-    SYNC = "sync"
-    EXPIRE = "expire"
-    SUPERSEDE = "supersede"
-    EXEMPT = "exempt"
-    CLOSE = "close"
-    CLEAR = "clear"
-    OMIT = "omit"
-    LOSE = "lose"
-    PLACE = "place"
 
 
 class JobContext(Context):
@@ -56,6 +37,10 @@ class JobContext(Context):
             settings = job_settings(self.settings, globs or {}, job.job, job.policy)
             known = self._settings[job.job] = job.policy, settings
         return known[1]
+
+    def settings_under(self, policy: dict[str, Any], job: str | None) -> Settings:
+        assert job is not None
+        return job_settings(cluster_settings(policy), policy.get("jobs", {}), job, self.job(job).policy)
 
     def is_home_of(self, job: str) -> bool:
         return self.layout.partition_of(job) == self.partition
@@ -115,9 +100,3 @@ class JobContext(Context):
 
     def find_group(self, group: str) -> Group | None:
         return self.table.named(Group, group)
-
-    def report_once(self, about: str, kind: FindingKind, why: str, **fields: Any) -> None:
-        """One finding for each `about`, until `task_retention` has passed."""
-        if self.table.get(GivenFinding, GivenFinding.TAG + name(about)) is None:
-            self.enqueue_review(self.table.add(GivenFinding(about)))
-            self.report(kind, why, **fields)

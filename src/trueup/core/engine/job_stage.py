@@ -1,10 +1,11 @@
-"""The fold over one partition of the journal."""
+"""The job stage: processes one partition of the journal."""
 
 from trueup.core.accounting.balance import balance
 from trueup.core.accounting.contributions import refresh_attempt
 from trueup.core.engine import budget, commands, reviews, scans
-from trueup.core.engine.job_context import JobContext, ScanKind
-from trueup.core.engine.records import Layout
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.job_context import JobContext
+from trueup.core.engine.records import Health, Layout
 from trueup.core.engine.stage import Stage
 from trueup.core.ingest import definitions, intents, nodes, reports, syncs
 from trueup.core.state import keys
@@ -24,6 +25,22 @@ class JobStage(Stage):
     def __init__(self, table: Table, layout: Layout, partition: int) -> None:
         self.state = JobContext(table, layout, partition)
         super().__init__(self.state)
+
+    def health(self) -> Health:
+        progress, totals = self.state.progress, self.state.totals
+        return Health(
+            progress.rules,
+            dict(progress.stale),
+            totals.set_aside,
+            totals.contested,
+            self.is_gated,
+            progress.skew,
+        )
+
+    def _review_all(self) -> None:
+        for bucket in (Budget.TAG, GivenFinding.TAG, Group.TAG, Node.TAG):
+            self.state.scan(ScanKind.REVIEW, bucket)
+        self.state.scan(ScanKind.REFRESH, Job.TAG)
 
     def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
         state = self.state
@@ -67,9 +84,7 @@ class JobStage(Stage):
                 state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
             case events.Policy() if state.set_policy(event):
                 syncs.check_mass_unknown(state)
-                for bucket in (Budget.TAG, GivenFinding.TAG, Group.TAG, Node.TAG):
-                    state.scan(ScanKind.REVIEW, bucket)
-                state.scan(ScanKind.REFRESH, Job.TAG)
+                self._review_all()
 
     def _on_status(self, event: events.Status) -> None:
         state = self.state

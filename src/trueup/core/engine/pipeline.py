@@ -9,14 +9,26 @@ from trueup.core.engine.records import Forward, Layout, Record
 from trueup.core.engine.stage import Stage
 from trueup.core.state.store import MemoryStore
 from trueup.core.state.table import Table
+from trueup.messages.events import InputTopic
 from trueup.messages.internal import AnyEvent, Origin
 from trueup.messages.outputs import Command, Finding
+from trueup.messages.versions import NEWEST_RULES
 
 Output = Command | Finding
 
 _EVENTS_BETWEEN_FLUSHES = 5000
 # Ordered reads scan the pending writes, so one event's work would otherwise cost the square of its size.
 _WORK_BETWEEN_FLUSHES = 5000
+
+
+def open_stage(
+    table: Table, layout: Layout, topic: InputTopic, partition: int, rules: int | None = None
+) -> Stage:
+    """With `rules`, it follows that version whatever its state and its records say."""
+    stage = JobStage(table, layout, partition) if topic == "events" else ClusterStage(table, layout)
+    if rules is not None:
+        stage.use_rules(rules, pinned=True)
+    return stage
 
 
 class MemoryShard:
@@ -27,6 +39,7 @@ class MemoryShard:
         self.table = Table(self.store)
         self.stage = build(self.table)
         self.offset = 0
+        self.time = 0
 
     def process(self, record: Record) -> None:
         while not self.stage.step(record, _WORK_BETWEEN_FLUSHES):
@@ -46,22 +59,26 @@ class Pipeline:
         partitions: int = 1,
         partition_of: Callable[[str], int] = lambda _: 0,
         shard: type[MemoryShard] = MemoryShard,
+        rules: int = NEWEST_RULES,
     ) -> None:
         self._layout = layout = Layout(partitions, partition_of)
 
-        def job_shard(partition: int) -> MemoryShard:
-            return shard(lambda table: JobStage(table, layout, partition))
+        def open_shard(topic: InputTopic, partition: int) -> MemoryShard:
+            opened = shard(lambda table: open_stage(table, layout, topic, partition))
+            opened.stage.use_rules(rules)
+            return opened
 
-        self.cluster = shard(lambda table: ClusterStage(table, layout))
-        self.journal = [job_shard(partition) for partition in range(partitions)]
+        self.cluster = open_shard("cluster", 0)
+        self.journal = [open_shard("events", partition) for partition in range(partitions)]
         self._forwards: deque[Forward] = deque()
         self._outputs: list[Output] = []
         self._fed = 0
 
     def feed(self, event: AnyEvent, time: int) -> list[Output]:
-        """Fold an event that the log received at `time`, in Unix milliseconds. Returns what follows from it."""
+        """Process an event that the log received at `time`, in Unix milliseconds. Returns what follows from it."""
         shards = [self.cluster, *self.journal]
         for shard in shards:
+            shard.time = time
             shard.advance(time)
             self._collect(shard)
             self._deliver()
@@ -98,4 +115,4 @@ class Pipeline:
         while self._forwards:
             forward = self._forwards.popleft()
             shard = self.cluster if forward.topic == "cluster" else self.journal[forward.partition]
-            self._append(shard, forward.event, forward.origin.time, forward.origin)
+            self._append(shard, forward.event, max(forward.origin.time, shard.time), forward.origin)

@@ -38,3 +38,18 @@ class Effects:
     commands: list[Command] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     forwards: list[Forward] = field(default_factory=list)
+
+
+class Health(NamedTuple):
+    """What an operator should know of a shard besides its tasks."""
+
+    rules: int
+    stale: dict[str, int]
+    """How many records of each type were dropped as stale."""
+    set_aside: int
+    """How many jobs the rules have failed on."""
+    contested: str | None
+    """Why it is not clear which epoch is the scheduler's."""
+    catching_up: bool
+    skew: int
+    """How far log time is ahead of the broker's clock, in milliseconds."""

@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 from trueup.core.engine.context import Context
 from trueup.core.settings import SECOND, Settings
 from trueup.core.state.base import Condition, Subject
-from trueup.messages.fields import Action, Hold, Reason
+from trueup.messages.fields import Action
+from trueup.messages.reasons import Hold, Reason
 from trueup.messages.times import format_duration
 
 _GRACES_UNTIL_OVERDUE = 10
+
+Held = tuple[Hold, str]
+"""What holds a command back, and the same in words."""
 
 
 class Decision(NamedTuple):
@@ -23,7 +27,7 @@ class Decision(NamedTuple):
     reason: Reason
     why: str
     extras: Callable[[], dict[str, Any]] = dict
-    hold: tuple[Hold, str] | None = None
+    hold: Held | None = None
 
 
 class Review:
@@ -76,7 +80,7 @@ class Review:
         return condition.phase == "begun"
 
     def once_confirmed(self, doubt: str, decision: Decision) -> Decision | None:
-        """The call, if a sync has come `grace` or more after the doubt began."""
+        """The decision, if a sync has come `grace` or more after the doubt began."""
         condition = self.row.conditions.get(doubt) or Condition(self.log_time, "doubted")
         if condition.phase != "confirmed":
             self.await_sync(condition.since + self.settings.grace)

@@ -6,7 +6,8 @@ from trueup.core.accounting import slots
 from trueup.core.accounting.contributions import forget_attempt, job_changed
 from trueup.core.accounting.placements import placing_group
 from trueup.core.engine.commands import update_commands
-from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Decision, Review
 from trueup.core.rules import counts, groups, kills, reaping, repairs, starts
 from trueup.core.rules.case import Case

@@ -4,7 +4,8 @@ from trueup.core.accounting import slots
 from trueup.core.accounting.contributions import job_changed, refresh_attempt
 from trueup.core.accounting.placements import check_placement
 from trueup.core.engine import commands
-from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import confirm_doubts
 from trueup.core.ingest import definitions, intents, reports
 from trueup.core.state.attempts import Attempt, attempts_of

@@ -1,16 +1,18 @@
 """The loop that both stages run: fire what is due, apply the record, then finish the work that it made."""
 
 from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable, Iterator
 
+from trueup.core.engine import clock, gates
 from trueup.core.engine.context import Context
-from trueup.core.engine.records import Effects, Record
+from trueup.core.engine.records import Effects, Health, Record
 from trueup.core.state import keys
 from trueup.core.state.base import Subject
 from trueup.core.state.shard import Scan
-from trueup.messages.internal import AnyEvent, Origin
-
-# Raise it when the same log would give other commands or findings.
-RULES_VERSION = 1
+from trueup.messages.events import Pause, Policy
+from trueup.messages.internal import AnyEvent, Gate, Origin, Upgrade
+from trueup.messages.versions import Rules, rules_of
 
 UNLIMITED = 2**62
 _NEVER = UNLIMITED - 1
@@ -19,9 +21,27 @@ _NEVER = UNLIMITED - 1
 class Stage(ABC):
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._expected_gates: deque[Gate] = deque()
+        self._pinned = False
+
+    @property
+    def rules(self) -> Rules:
+        return self._context.rules
+
+    def use_rules(self, version: int, *, pinned: bool = False) -> None:
+        """Follow this version from the next record on, whatever the state had. If `pinned`, no record changes it."""
+        self._pinned = pinned
+        if version != self.rules.version:
+            self._switch(version)
+
+    def process(self, record: Record, limit: int) -> Iterator[Effects]:
+        """Yields what each slice of a record's work leads to. The table may be flushed in between."""
+        while not self.step(record, limit):
+            yield self.take_effects()
+        yield self.take_effects()
 
     def step(self, record: Record, limit: int = UNLIMITED) -> bool:
-        """Fold one record. False means that `limit` items of work were done: call again with the same record.
+        """Process one record. False means that `limit` items of work were done: call again with the same record.
 
         The table may be flushed in between, and a new stage may carry on from it. The effects are the same.
         """
@@ -32,14 +52,12 @@ class Stage(ABC):
             if not self.advance(offset, time, limit):
                 return False
             progress.applied = True
-            if origin is None:
-                progress.event_time = time
-                self._receive(event, None)
-            elif self._is_new(origin):
-                progress.event_time = min(origin.time, time)
-                self._receive(event, origin)
+            if origin is None or self._is_new(origin):
+                self._apply(time, event, origin)
+            self._count_work()
         else:
             context.table.save(progress)
+            self._close_expected_gates()
         if not self._work(progress.clock, limit):
             return False
         progress.sync_time = progress.sync_epoch = None
@@ -47,16 +65,55 @@ class Stage(ABC):
 
     def advance(self, offset: int, time: int, limit: int = UNLIMITED) -> bool:
         """Fire the timers that come before the record at `offset`."""
-        progress = self._context.progress
-        self._context.table.save(progress)
+        context = self._context
+        progress = context.progress
+        context.table.save(progress)
         if offset != progress.offset:
             progress.offset, progress.applied = offset, False
             progress.forwards_made = progress.commands_begun = 0
+            if progress.work:
+                progress.work = 0
+        if self._expected_gates:
+            self._close_expected_gates()
+        if context.rules.steady_clock:
+            time = clock.log_time_at(context, time)
         if not self._work(time, limit):
             return False
         if time > progress.clock:
             progress.clock = time
         return True
+
+    def can_gate(self, position: int) -> bool:
+        return gates.can_close(self._context, position)
+
+    def close_gate(
+        self, position: int, control: Pause | Policy | None = None, control_offset: int = 0
+    ) -> Gate | None:
+        """Hold what a control that has not arrived covers; with none, hold all until the gate's own record.
+
+        `position` is the offset of the next or unfinished record. The gate must be appended to this shard's input in
+        the transaction that commits the rows. None means that there is nothing to hold.
+        """
+        if control is not None and (
+            control_offset <= self.controls_seen or getattr(control, "paused", True) is False
+        ):
+            return None
+        gate = gates.make(self._context, position, control, control_offset)
+        gates.close(self._context, gate)
+        return gate
+
+    def expect_gates(self, recorded: Iterable[Gate]) -> None:
+        """For a replay: the gates in the journal, in their order."""
+        closed = self._context.gates.closed if self._context.gates else 0
+        self._expected_gates = deque(gate for gate in recorded if gate.number > closed)
+
+    @property
+    def is_gated(self) -> bool:
+        return gates.is_behind(self._context)
+
+    @property
+    def controls_seen(self) -> int:
+        return gates.controls_seen(self._context)
 
     @property
     def has_effects(self) -> bool:
@@ -68,6 +125,12 @@ class Stage(ABC):
         return effects
 
     @abstractmethod
+    def health(self) -> Health: ...
+
+    @abstractmethod
+    def _review_all(self) -> None: ...
+
+    @abstractmethod
     def _receive(self, event: AnyEvent, origin: Origin | None) -> None: ...
 
     @abstractmethod
@@ -75,6 +138,51 @@ class Stage(ABC):
 
     @abstractmethod
     def _review(self, row: Subject) -> None: ...
+
+    def _apply(self, time: int, event: AnyEvent, origin: Origin | None) -> None:
+        context = self._context
+        progress = context.progress
+        if context.rules.steady_clock:
+            progress.event_time = progress.clock if origin is None else clock.entered_at(context, origin.time)
+        else:
+            progress.event_time = time if origin is None else min(origin.time, time)
+        if type(event) is Gate:
+            gates.on_own_record(context, event)
+        elif type(event) is Upgrade:
+            self._upgrade(event)
+        else:
+            self._receive(event, origin)
+        if context.gates is not None and context.gates.early:
+            gates.drop_arrived(context, context.gates, event, origin)
+
+    def _upgrade(self, event: Upgrade) -> None:
+        context = self._context
+        if event.rules > self.rules.version and not self._pinned:
+            self._switch(event.rules)
+            # Every shard must switch before it meets a forward of the new version.
+            context.broadcast(event)
+            if context.topic == "events":
+                context.forward("cluster", 0, event)
+
+    def _switch(self, version: int) -> None:
+        context = self._context
+        progress = context.progress
+        context.rules, progress.rules = rules_of(version), version
+        progress.work, progress.broker_time = progress.work or 0, progress.clock - progress.skew
+        context.table.save(progress)
+        self._review_all()
+
+    def _count_work(self) -> None:
+        progress = self._context.progress
+        if progress.work is not None:
+            progress.work += 1
+            if self._expected_gates:
+                self._close_expected_gates()
+
+    def _close_expected_gates(self) -> None:
+        progress, expected = self._context.progress, self._expected_gates
+        while expected and (expected[0].offset, expected[0].work) <= (progress.offset, progress.work or 0):
+            gates.close(self._context, expected.popleft())
 
     def _pass_on(self, event: AnyEvent) -> bool:
         """Forward a record that belongs elsewhere. Returns whether it did."""
@@ -95,21 +203,22 @@ class Stage(ABC):
         return True
 
     def _work(self, until: int, limit: int) -> bool:
-        """Sweeps go first, then work that is due at time 0, then the agenda, then timers."""
+        """Scans go first, then work that is due at time 0, then the review queue, then timers."""
         context = self._context
         progress = context.progress
         while progress.scans or progress.review_queue or context.soonest <= until:
             if limit <= 0:
                 return False
-            limit -= 1
             if progress.scans:
                 self._scan_one()
             elif progress.review_queue and context.soonest > 0:
                 if (row := context.table.get(Subject, progress.review_queue.pop(0))) is not None:
                     self._review(row)
             elif not self._fire_timer(0 if progress.review_queue else until):
-                # A look that finds nothing is not work, or a new stage with a limit of 1 would never move.
-                limit += 1
+                # An empty timer lookup does not count: a new stage makes one that an old stage would not.
+                continue
+            limit -= 1
+            self._count_work()
         return True
 
     def _fire_timer(self, until: int) -> bool:

@@ -1,7 +1,8 @@
 """Takes in the scheduler's jobs and groups."""
 
 from trueup.core.accounting.contributions import job_changed
-from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.job_context import JobContext
 from trueup.core.state import keys
 from trueup.core.state.attempts import attempts_of
 from trueup.core.state.base import order_of
@@ -22,7 +23,7 @@ def apply_job(state: JobContext, event: events.Job) -> None:
     shape, size = _shape(job), (job.count, job.surge)
     job.declared, job.batch, job.stopped = True, event.kind == "batch", event.stopped
     job.count, job.surge = event.count, event.surge
-    job.policy = (event.policy.model_dump(exclude_none=True) or None) if event.policy else None
+    job.policy = (event.policy.written() or None) if event.policy else None
     if _set_spec(state, job, event.spec) or shape != _shape(job) or size != (job.count, job.surge):
         job.changed_at, job.conditions = state.event_time, {}
     if shape != _shape(job):

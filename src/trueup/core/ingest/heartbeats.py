@@ -2,6 +2,7 @@
 
 from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.commands import update_commands
+from trueup.core.engine.context import ScanKind
 from trueup.core.engine.review import Decision, Review
 from trueup.core.state import keys
 from trueup.core.state.base import order_of
@@ -79,7 +80,7 @@ def check_mass_silence(state: ClusterContext) -> None:
     mass_silence = counters.unknown_nodes > state.settings.mass_silence_share * counters.nodes_in_service
     if counters.mass_silence and not mass_silence:
         counters.silence_ended_at = state.log_time
-        state.scan("wake", keys.UNKNOWN_NODES)
+        state.scan(ScanKind.REVIEW, keys.UNKNOWN_NODES)
     counters.mass_silence = mass_silence
     state.table.save(counters)
 

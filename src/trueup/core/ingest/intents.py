@@ -2,7 +2,8 @@
 
 from typing import cast, get_args
 
-from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.job_context import JobContext
 from trueup.core.ingest.reports import record_outcome
 from trueup.core.state.attempts import LIVE_WANTS, Attempt, attempts_of
 from trueup.core.state.base import order_of

@@ -1,7 +1,8 @@
 """Takes in what the cluster stage says of nodes."""
 
 from trueup.core.accounting.contributions import refresh_attempt
-from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Review
 from trueup.core.ingest import reports
 from trueup.core.settings import MINUTE

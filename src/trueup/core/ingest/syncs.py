@@ -1,6 +1,7 @@
 """What a sync sets going in one partition."""
 
-from trueup.core.engine.job_context import JobContext, ScanKind
+from trueup.core.engine.context import ScanKind
+from trueup.core.engine.job_context import JobContext
 from trueup.core.state import keys
 from trueup.core.state.jobs import Group, Job
 from trueup.core.state.keys import rising

@@ -7,7 +7,8 @@ from msgspec import Struct, field
 from trueup.core.state import keys
 from trueup.core.state.keys import Entry, name, rising
 from trueup.messages.events import BaseEvent
-from trueup.messages.fields import Action, Hold, Reason
+from trueup.messages.fields import Action
+from trueup.messages.reasons import Hold, Reason
 from trueup.messages.times import to_micros
 
 
@@ -115,4 +116,6 @@ class Subject(Row, kw_only=True):
                     )
                 if command.queue_place is not None:
                     entries.append((keys.BUDGET_QUEUE, rising(command.queue_place) + key))
+            if any(command.held_by == "catching_up" for command in self.commands):
+                entries.append((keys.AWAITING_CATCH_UP, key))
         return entries

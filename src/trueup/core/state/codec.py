@@ -1,4 +1,4 @@
-"""What the stages store. A change that older rows cannot be read under needs a new `FORMAT_VERSION`."""
+"""The stored form of rows, in every released format. Any change to it needs a new `FORMAT_VERSION`."""
 
 import msgspec
 
@@ -6,13 +6,27 @@ from trueup.core.state.attempts import Attempt, Task
 from trueup.core.state.base import Row
 from trueup.core.state.jobs import Group, Job, Placement, Slot, Spec
 from trueup.core.state.nodes import Node, WatchedNode
-from trueup.core.state.shard import Budget, ClusterCounters, Controls, GivenFinding, Progress, Scan, Totals
+from trueup.core.state.shard import (
+    Budget,
+    ClusterCounters,
+    Controls,
+    Gates,
+    GivenFinding,
+    Progress,
+    Scan,
+    Totals,
+)
+from trueup.core.state.store import StoreError
 
-FORMAT_VERSION = 1
+# Format 2 only adds rows, and fields that are not stored at their defaults, so one decoder reads both.
+FORMAT_VERSION = 2
+READABLE_FORMATS = (1, 2)
+# Raise it when a stored row would have other index entries. Each store then rebuilds its indexes.
+INDEX_VERSION = 1
 
 ROW_TYPES: tuple[type[Row], ...] = (
     Attempt, Task, Job, Spec, Slot, Group, Placement, Node, WatchedNode,
-    Progress, Scan, Controls, Totals, ClusterCounters, Budget, GivenFinding,
+    Progress, Scan, Controls, Totals, ClusterCounters, Budget, GivenFinding, Gates,
 )  # fmt: skip
 _DECODERS = {kind.TAG[0]: msgspec.json.Decoder(kind) for kind in ROW_TYPES}
 
@@ -24,4 +38,7 @@ def is_row_key(key: bytes) -> bool:
 
 
 def decode_row(key: bytes, value: bytes) -> Row:
-    return _DECODERS[key[0]].decode(value)
+    try:
+        return _DECODERS[key[0]].decode(value)
+    except msgspec.DecodeError as error:
+        raise StoreError(f"the row {key!r} cannot be read: {error}") from None

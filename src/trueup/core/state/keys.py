@@ -64,6 +64,7 @@ GROUPS_OF = _index(b"f")  # job
 LOCAL_GROUPS = _index(b"h")
 BY_INVENTORY = _index(b"i", 8)  # 0 for a node with no whole inventory, else its time plus 1
 UNKNOWN_NODES = _index(b"q")
+AWAITING_CATCH_UP = _index(b"t")
 
 # Of the work that is due at one moment, the lower turn goes first.
 EARLY_TURN = b"\0"

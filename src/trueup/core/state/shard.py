@@ -1,5 +1,6 @@
 """Rows that belong to a partition as a whole."""
 
+from fnmatch import fnmatchcase
 from typing import Any, ClassVar
 
 from msgspec import Struct, field
@@ -10,7 +11,7 @@ from trueup.core.state.keys import name, rising
 
 
 class Progress(Row):
-    """Where a fold is, even in the middle of a record."""
+    """Where a shard is, even in the middle of a record."""
 
     TAG: ClassVar[bytes] = b"M"
 
@@ -28,6 +29,15 @@ class Progress(Row):
     commands_begun: int = field(default=0, name="needs_begun")
     sync_time: int | None = None
     sync_epoch: int | None = None
+
+    rules: int = 1
+    # The items of work done for the record in hand. Format 1 does not count them.
+    work: int | None = None
+    # Log time is the broker's time plus `skew`, which grows when the broker's clock steps back.
+    broker_time: int = 0
+    skew: int = 0
+    stepped_at: int = 0
+    stale: dict[str, int] = field(default_factory=dict)
 
 
 class Scan(Row):
@@ -52,6 +62,10 @@ class PauseRule(Struct, frozen=True, omit_defaults=True):
     by: str | None = None
     why: str | None = None
 
+    def covers(self, job: str | None) -> bool:
+        """Only `*` covers a command with no job."""
+        return self.jobs == "*" or (job is not None and fnmatchcase(job, self.jobs))
+
 
 class Controls(Row):
     """What operators have set."""
@@ -60,6 +74,27 @@ class Controls(Row):
 
     policy: dict[str, Any] = field(default_factory=dict)
     pauses: tuple[PauseRule, ...] = ()
+
+
+class EarlyControl(Struct, frozen=True, omit_defaults=True):
+    """A pause or policy that is at this offset of the cluster topic, and has not reached the shard."""
+
+    offset: int
+    pause: PauseRule | None = None
+    policy: dict[str, Any] | None = None
+
+
+class Gates(Row):
+    """What the shard's owner has seen ahead of the record in hand."""
+
+    TAG: ClassVar[bytes] = b"H"
+
+    closed: int = 0
+    # The number of the gate whose record ends the catching up.
+    behind_until: int | None = None
+    behind_reported: bool = False
+    early: tuple[EarlyControl, ...] = ()
+    last_control: int = -1
 
 
 class Totals(Row):
@@ -78,6 +113,8 @@ class Totals(Row):
     cluster_live: int = 0
     cluster_unknown: int = 0
     mass_unknown: bool = False
+    contested: str | None = None
+    set_aside: int = 0
 
 
 class PendingSync(Struct, omit_defaults=True):
@@ -103,6 +140,9 @@ class ClusterCounters(Row):
     pauses: dict[str, EventOrder] = field(default_factory=dict)
     in_flight: PendingSync | None = None
     waiting: PendingSync | None = None
+    # The latest sync of an epoch below the highest, as its epoch and time.
+    rival: tuple[int, int] | None = None
+    reset_epoch: int | None = None
 
 
 class Budget(Subject):

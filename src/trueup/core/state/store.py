@@ -8,6 +8,10 @@ from sortedcontainers import SortedList
 Writes = dict[bytes, bytes | None]
 
 
+class StoreError(Exception):
+    """A store's own failure. Unlike a rule's, it would not happen again in a replay, so no job is set aside for it."""
+
+
 class Changes(NamedTuple):
     """What to write; None deletes. `index` follows from `rows`, so a changelog needs only those."""
 

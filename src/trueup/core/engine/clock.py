@@ -1,0 +1,35 @@
+"""Log time: the broker's clock, made never to go back and never to stand still for long."""
+
+from trueup.core.engine.context import Context
+from trueup.core.settings import SECOND
+from trueup.messages.times import format_duration
+
+# After a smaller step back, such as a new leader's, log time simply waits for the clock.
+_TOLERANCE = 10 * SECOND
+
+
+def log_time_at(context: Context, broker_time: int) -> int:
+    """Takes note of a record's time. Asking again for the same time changes nothing."""
+    progress = context.progress
+    step = broker_time - progress.broker_time
+    if step > 0:
+        # A clock that was behind has been put right, and that much time has not really passed.
+        if step >= progress.skew:
+            progress.skew = 0
+        progress.broker_time = broker_time
+    elif step < -_TOLERANCE:
+        progress.skew -= step
+        progress.broker_time = progress.stepped_at = broker_time
+        where = f"partition {context.partition} of the {context.topic} topic"
+        context.report(
+            "clock_stepped", f"the broker's clock stepped back by {format_duration(-step)} in {where}"
+        )
+    return broker_time + progress.skew
+
+
+def entered_at(context: Context, broker_time: int) -> int:
+    """The log time at which a forward first entered Kafka. One from before a step must not look fresh."""
+    progress = context.progress
+    if progress.stepped_at - _TOLERANCE <= broker_time <= progress.broker_time + _TOLERANCE:
+        broker_time += progress.skew
+    return min(broker_time, progress.clock)

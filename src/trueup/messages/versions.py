@@ -1,0 +1,78 @@
+"""The versions of the rules. Each difference between two of them is one named gate in `Rules`."""
+
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any
+
+from trueup.errors import TrueupError
+
+NEWEST_RULES = 2
+
+
+def _since(version: int) -> Any:
+    return field(metadata={"since": version})
+
+
+@dataclass(frozen=True)
+class Rules:
+    version: int
+
+    # Reading records.
+    signed_forwards: bool = _since(2)
+    """A record that claims to be a forward, and that no worker of this deployment signed, is a dead letter."""
+    strict_policies: bool = _since(2)
+    """A policy with no known name is refused, and any other unknown name gives a finding."""
+    unreadable_definitions: bool = _since(2)
+    """An unreadable job or group holds the commands that rest on it."""
+    notices: bool = _since(2)
+    """A `notice` event gives a finding."""
+    resets: bool = _since(2)
+    """A `reset` event forgets a wild epoch, or takes up a job that was set aside."""
+
+    # Time and order.
+    steady_clock: bool = _since(2)
+    """Order in a partition outranks the broker's clock, and timers go on after it steps back."""
+    guarded_epochs: bool = _since(2)
+    """Kills wait while epochs are in doubt, and a definition from an old epoch is ignored."""
+    counted_stale: bool = _since(2)
+    """Records that are dropped as stale are counted."""
+
+    # Attempts.
+    retries_are_reuse: bool = _since(2)
+    """Work that is run again under the same attempt is a reused id, and no zombie."""
+    records_move: bool = _since(2)
+    """The node that a record has left does not speak for the node that it has moved to."""
+    outcome_conflicts: bool = _since(2)
+    """A second, different outcome gives a finding."""
+    replaced_alive: bool = _since(2)
+    """A live attempt that a higher one replaces gives a finding, and follows `superseded`."""
+    forget_exempt: bool = _since(2)
+    """An exempt attempt is forgotten once it is over."""
+    forget_slots: bool = _since(2)
+    """The slots beyond a lowered count are forgotten."""
+
+    # Nodes.
+    early_inventories: bool = _since(2)
+    """An inventory that came too early to prove a loss is asked for again."""
+    idle_nodes_leave: bool = _since(2)
+    """A long-silent node with no tasks goes down, even during mass silence."""
+    node_findings: bool = _since(2)
+    """`fenced_node_alive` and `node_unheard` are given."""
+
+    # Commands.
+    new_reason_new_command: bool = _since(2)
+    """A kill, or any command that has failed, begins anew when its reason changes."""
+    resend_after_pause: bool = _since(2)
+    """A command that a pause interrupted is sent again as soon as that is lifted."""
+    disruption_budget: bool = _since(2)
+    """`max_disruptions_per_minute` applies."""
+
+
+@cache
+def rules_of(version: int) -> Rules:
+    if not 1 <= version <= NEWEST_RULES:
+        raise TrueupError(f"this trueup has versions 1 to {NEWEST_RULES} of the rules, and not {version}")
+    return Rules(version, *(version >= gate.metadata["since"] for gate in fields(Rules)[1:]))
+
+
+NEWEST = rules_of(NEWEST_RULES)
