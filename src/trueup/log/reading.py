@@ -1,10 +1,20 @@
 """What a stage is given for one Kafka record. An audit must read exactly as the worker does."""
 
 from trueup.kafka.headers import SIGNATURE
+from trueup.messages import Pause, Policy
 from trueup.messages.codec import Unreadable, decode
 from trueup.messages.envelopes import Headers
 from trueup.messages.internal import ORIGIN_HEADER, AnyEvent, Origin
-from trueup.messages.versions import rules_of
+from trueup.messages.versions import Rules, rules_of
+
+_FIRST_RULES = rules_of(1)
+_FOREIGN = f"it has a {ORIGIN_HEADER} header, but no worker of this deployment wrote it: was it mirrored?"
+# A type is spelt out in a record's value or headers, in either case, unless an escape or base64 hides it.
+_SIGNS_OF_A_CONTROL = (b"pause", b"policy", b"\\u", b"data_base64")
+
+
+def signature_headers(signature: str | None) -> list[tuple[str, bytes]]:
+    return [(SIGNATURE, signature.encode())] if signature else []
 
 
 def is_signed(headers: Headers, signature: str | None) -> bool:
@@ -12,16 +22,42 @@ def is_signed(headers: Headers, signature: str | None) -> bool:
     return signature is not None and (SIGNATURE, signature.encode()) in headers
 
 
-def read_record(value: bytes | None, headers: Headers) -> tuple[AnyEvent | None, Origin | None, str | None]:
-    """The event or what is left of it, its origin, and why it is a dead letter if it is one."""
-    origin = None
-    for name, text in headers:
-        if name == ORIGIN_HEADER:
-            try:
-                origin = Origin.from_header(text or b"")
-            except ValueError as error:
-                return None, None, str(error)
+def read_record(
+    value: bytes | None,
+    headers: Headers,
+    signature: str | None = None,
+    rules: Rules = _FIRST_RULES,
+    journal_rules: Rules | None = None,
+) -> tuple[AnyEvent | None, Origin | None, str | None]:
+    """The event or what is left of it, its origin, and why it is a dead letter if it is one.
+
+    `rules` are the stage's at this record. A replay that pins them gives those that the worker had as `journal_rules`.
+    """
+    origin, signed = None, False
+    if headers:
+        signed = is_signed(headers, signature)
+        try:
+            for name, text in headers:
+                if name == ORIGIN_HEADER:
+                    origin = Origin.from_header(text or b"")
+        except ValueError as error:
+            return None, None, str(error)
+        if origin is not None and not signed and (journal_rules or rules).signed_forwards:
+            return None, None, _FOREIGN
     try:
-        return decode(value, forwarded=origin is not None, headers=headers, rules=rules_of(1)), origin, None
+        event = decode(value, forwarded=origin is not None, signed=signed, headers=headers, rules=rules)
     except Unreadable as error:
         return error.salvage, origin, str(error)
+    return event, origin, None
+
+
+def read_control(value: bytes | None, headers: Headers) -> Pause | Policy | None:
+    """The pause or policy that the cluster stage may find in a record. Most records are ruled out unparsed."""
+    text = b" ".join([value or b"", *(header or b"" for _, header in headers)]).lower()
+    if not any(map(text.__contains__, _SIGNS_OF_A_CONTROL)):
+        return None
+    try:
+        event: AnyEvent | None = decode(value, forwarded=True, headers=headers)
+    except Unreadable as error:
+        event = error.salvage
+    return event if isinstance(event, Pause | Policy) else None
