@@ -1,3 +1,4 @@
+import asyncio
 import socket
 
 import pytest
@@ -48,3 +49,17 @@ async def test_a_job_is_where_a_default_producer_puts_its_key(connection):
         for job in ("web", "hdfs/journal", "größe", "x" * 1000, *"abcdef"):
             receipt = await producer.send_and_wait(connection.topics.events, b"{}", key=job.encode())
             assert receipt.partition == partition_of(job)
+
+
+async def test_an_address_that_never_answers_is_passed_over(connection):
+    await ensure_topics(connection, 1)
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
+        silent = ",".join(f"127.0.0.1:{each.getsockname()[1]}" for each in (one, two))
+        # aiokafka shuffles the addresses, so of six clients nearly always one meets a silent address first.
+        degraded = Connection(f"{silent},{connection.brokers}", connection.prefix)
+
+        async def use():
+            async with degraded.admin(), degraded.consumer(), degraded.producer() as producer:
+                return (await producer.send_and_wait(degraded.topics.cluster, b"{}")).offset
+
+        assert sorted(await asyncio.gather(use(), use())) == [0, 1]

@@ -14,6 +14,7 @@ from aiokafka.errors import KafkaError
 
 from trueup.errors import TrueupError
 from trueup.kafka.aiokafka_patches import patch_aiokafka
+from trueup.kafka.failover import fail_over
 from trueup.kafka.properties import client_arguments
 
 CONNECT_SECONDS = 10.0
@@ -72,7 +73,9 @@ class Connection:
     def new_producer(self, **options: Any) -> AIOKafkaProducer:
         """An idempotent producer, not yet started."""
         defaults = {"enable_idempotence": True, "max_request_size": MAX_MESSAGE_BYTES}
-        return AIOKafkaProducer(**defaults | options | self._arguments)
+        producer = AIOKafkaProducer(**defaults | options | self._arguments)
+        fail_over(producer.client)
+        return producer
 
     def new_consumer(self, *topics: str, **options: Any) -> AIOKafkaConsumer:
         """A consumer of committed records, not yet started. It commits no offset unless told to."""
@@ -81,8 +84,12 @@ class Connection:
             "isolation_level": "read_committed",
             "enable_auto_commit": False,
             "auto_offset_reset": "earliest",
+            # A leader that is cut off from the other brokers goes on answering that there is nothing new.
+            "metadata_max_age_ms": 5000,
         }
-        return AIOKafkaConsumer(*topics, **defaults | options | self._arguments)
+        consumer = AIOKafkaConsumer(*topics, **defaults | options | self._arguments)
+        fail_over(consumer._client)
+        return consumer
 
     @asynccontextmanager
     async def producer(self, **options: Any) -> AsyncIterator[AIOKafkaProducer]:
@@ -105,6 +112,7 @@ class Connection:
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
         admin = AIOKafkaAdminClient(**self._arguments)
+        fail_over(admin._client)
         await self.start(admin)
         try:
             yield admin
