@@ -1,29 +1,11 @@
-from contextlib import asynccontextmanager
-
+import orjson
 import pytest
 
-from tests.support.commands import command, in_background
-from trueup.client import Client, Refused, TrueupError, Unreachable, for_node, for_scheduler
+from tests.client.serving import serving
+from tests.support.commands import command
+from trueup.client import Client, TrueupError, Unreachable, for_node, for_scheduler
 from trueup.client.storage import open_database
 from trueup.messages import encode
-
-
-@asynccontextmanager
-async def serving(connection, only=lambda _: True, ledger=None):
-    """Yields the commands that reach a handler, which fails as a command's `why` says."""
-    seen = []
-
-    async def handle(received):
-        seen.append(received)
-        errors = {"refuse": Refused("slot 0 is taken"), "fail": OSError("disk full")}
-        if received.why in errors:
-            raise errors[received.why]
-
-    async with (
-        Client(connection.brokers, connection.prefix) as client,
-        in_background(client.serve(handle, only=only, ledger=ledger)),
-    ):
-        yield seen
 
 
 async def test_a_command_is_acted_on_once_and_every_try_is_answered(connection, log):
@@ -71,6 +53,14 @@ async def test_what_is_expired_aborted_unreadable_or_for_others_is_passed_over(c
     async with serving(connection, for_scheduler) as seen:
         await log.ask("cancel", job="web", task="last")
     assert [one.task for one in seen] == ["for the scheduler", "last"]
+
+
+async def test_a_reason_or_a_field_from_a_later_release_is_no_obstacle(connection, log):
+    later = orjson.loads(encode(command("kill", job="web"))) | {"reason": "too_hot", "degrees": 90}
+    await log.producer.send_and_wait(connection.topics.actions, orjson.dumps(later), partition=0)
+    async with serving(connection) as seen:
+        assert (await log.heard("ack", command=later["id"]))["result"] == "done"
+    assert [one.reason for one in seen] == ["too_hot"]
 
 
 async def test_the_ledger_outlasts_a_restart(connection, log, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from aiokafka.errors import TopicAuthorizationFailedError
 
 from tests.security.secured import Right, config_flags, documented_rights
-from tests.support.commands import command, in_background
+from tests.support.commands import command, in_background, open_log
 from tests.support.records import read_records
 from tests.support.waiting import eventually
 from trueup.client import for_node, for_scheduler
@@ -14,7 +14,7 @@ from trueup.client.client import client_for
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
 from trueup.kafka.topics import ensure_topics
-from trueup.messages import Heartbeat, Intent, Job, Status, Sync, encode
+from trueup.messages import Heartbeat, Intent, Job, Pause, Status, Sync, encode
 
 
 def without_each(*roles):
@@ -90,6 +90,25 @@ async def test_a_client_that_lacks_a_right_fails_and_says_so(kafka, prefix, righ
     with pytest.raises(TrueupError, match=r"may not see|uthoriz"):
         async with client_for(await kafka.user("client", prefix, rights)) as client, asyncio.timeout(30):
             await client.serve(lambda _: asyncio.sleep(0), only=for_scheduler)
+
+
+@pytest.mark.parametrize("may_see", [True, False])
+async def test_the_optional_right_lets_a_receiver_see_a_pause(kafka, prefix, caplog, may_see):
+    optional = documented_rights("executor, optional")
+    assert documented_rights("scheduler, optional") == optional
+    user = await kafka.user("executor", prefix, documented_rights("executor") + optional * may_see)
+    obeyed = []
+
+    async def obey(command):
+        obeyed.append(command.job)
+
+    async with open_log(Connection(kafka.address, prefix)) as log, client_for(user) as client:
+        await client.publish(Pause(paused=True, jobs="db"))
+        await log.write(*(command("kill", job=job, node="n1") for job in ("db", "db", "web")), known_to=-1)
+        async with in_background(client.serve(obey, only=for_node("n1"))):
+            await log.heard("ack", job="web")
+    assert obeyed == (["web"] if may_see else ["db", "db", "web"])
+    assert caplog.text.count(f"may not read {prefix}.cluster") == (0 if may_see else 1)
 
 
 async def test_the_dispatcher_and_an_agent_need_only_a_little_more(kafka, prefix, trueup, tmp_path):

@@ -9,6 +9,7 @@ import orjson
 from aiokafka import TopicPartition
 
 from tests.support.waiting import eventually
+from trueup.kafka import headers
 from trueup.kafka.topics import ensure_topics
 from trueup.messages import Cause, Command, encode
 
@@ -53,9 +54,13 @@ class Log:
         await eventually(lambda: len(self.find(kind, **fields)) >= times, f"{kind} {fields}", 45)
         return self.find(kind, **fields)[-1]
 
-    async def write(self, *commands):
+    async def write(self, *commands, known_to=None):
+        """`known_to` is how far the worker had read the cluster topic. The first release does not say."""
+        notes = [] if known_to is None else [(headers.CONTROLS, b"%d" % known_to)]
         for one in commands:
-            await self.producer.send_and_wait(self.connection.topics.actions, encode(one), partition=0)
+            await self.producer.send_and_wait(
+                self.connection.topics.actions, encode(one), partition=0, headers=notes
+            )
 
     async def ask(self, action, **fields):
         """Send a command, and return its `ack`."""

@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import NoReturn, Self
 
 from trueup.client.following import bookmarks_after, connecting, reading, require_topic
 from trueup.client.ledger import Ledger
+from trueup.client.pauses import watching_pauses
 from trueup.client.receiver import Filter, Handler, read_command, receive
 from trueup.client.sender import Outgoing, Sender
 from trueup.errors import TrueupError
@@ -63,16 +65,21 @@ class Client:
         """Call `handler` with each command that `only` chooses, one at a time, and acknowledge it.
 
         It is called once for an id, or once for each try of a kill or a probe, and never after the command has
-        expired. `ledger` is a file that makes this hold over restarts.
+        expired or a pause has overtaken it. `ledger` is a file that makes this hold over restarts.
         """
         with closing(Ledger(Path(ledger) if ledger else None)) as memory:
             topic = self._connection.topics.actions
-            async with reading(self._connection, topic, memory.bookmarks()) as reader:
+            async with (
+                reading(self._connection, topic, memory.bookmarks()) as reader,
+                watching_pauses(self._connection) as pauses,
+            ):
                 async for batch in reader.batches():
                     for record in batch:
                         command = read_command(record.value)
-                        if command and only(command) and (ack := await receive(command, handler, memory)):
-                            await self.publish(ack)
+                        if command and only(command):
+                            paused = partial(pauses.overtook, command, record)
+                            if ack := await receive(command, handler, memory, paused):
+                                await self.publish(ack)
                     memory.save_bookmarks(bookmarks_after(batch))
         raise AssertionError("a topic has no end")
 

@@ -1,4 +1,4 @@
-"""A receiver's side of the contract: once for each id, nothing expired, and always an answer."""
+"""A receiver's side of the contract: once for each id, nothing expired or paused, and always an answer."""
 
 import logging
 import time
@@ -40,12 +40,17 @@ def read_command(value: bytes | None) -> Command | None:
         return None
 
 
-async def receive(command: Command, handler: Handler, ledger: Ledger) -> Ack | None:
+async def receive(
+    command: Command, handler: Handler, ledger: Ledger, paused: Callable[[], Awaitable[bool]]
+) -> Ack | None:
     """Act on one try of a command if that is due, and return the answer to send."""
-    if command.expires.timestamp() < time.time():
+    if _has_expired(command):
         return None
     answer = ledger.answer(command.id)
     if answer is None or (command.action in _REPEATED and command.try_ > answer.try_):
+        # Nothing is remembered of it, so the try that follows the resume is acted on. The look may take long.
+        if await paused() or _has_expired(command):
+            return None
         answer = await _act(command, handler)
         ledger.remember(command.id, answer, command.expires.timestamp())
     elif command.try_ < answer.try_:
@@ -54,6 +59,10 @@ async def receive(command: Command, handler: Handler, ledger: Ledger) -> Ack | N
     return Ack(
         job=command.job, node=command.node, command=command.id, result=answer.result, message=answer.message
     )
+
+
+def _has_expired(command: Command) -> bool:
+    return command.expires.timestamp() < time.time()
 
 
 async def _act(command: Command, handler: Handler) -> Answer:

@@ -6,6 +6,9 @@ STAGE = "trueup-stage"
 SIGNATURE = "trueup-signature"
 """On the records that workers write to the input topics for each other: which deployment wrote it."""
 
+CONTROLS = "trueup-controls"
+"""On a command: the offset in the cluster topic up to which its stage knew of every pause when it decided."""
+
 FORMAT = "trueup-format"
 """On every changelog record: the version of the stored format."""
 

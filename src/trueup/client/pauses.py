@@ -1,0 +1,149 @@
+"""Whether a pause has overtaken a command. Not public.
+
+Pauses lie among every node's heartbeats in the cluster topic. So that topic is read only when a command is about
+to be obeyed, and only from where the worker stood in it when it decided on that command.
+"""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
+
+from trueup.client.errors import Unreachable
+from trueup.client.following import connecting
+from trueup.kafka import headers
+from trueup.kafka.connection import Connection, close
+from trueup.messages import Command, Pause, printable
+from trueup.messages.codec import Unreadable, decode
+
+log = logging.getLogger(__name__)
+
+# For a command that does not say where its worker stood: how long a pause may have been on its way to it.
+_LOOK_BACK_MS = 60_000
+_WAIT_MS = 10
+
+
+class _Logged(NamedTuple):
+    offset: int
+    time: int
+    event: Pause
+
+
+@asynccontextmanager
+async def watching_pauses(connection: Connection) -> AsyncIterator["Pauses"]:
+    # Uncommitted records too, since anyone's open transaction would hide every later pause. To believe a pause
+    # that is then aborted only costs a try.
+    consumer = connection.new_consumer(isolation_level="read_uncommitted", fetch_max_wait_ms=_WAIT_MS)
+    with connecting():
+        await connection.start(consumer)
+    try:
+        yield Pauses(connection, consumer)
+    finally:
+        await close(consumer)
+
+
+class Pauses:
+    def __init__(self, connection: Connection, consumer: AIOKafkaConsumer) -> None:
+        self._connection, self._consumer = connection, consumer
+        self._cluster = TopicPartition(connection.topics.cluster, 0)
+        self._allowed: bool | None = None
+        self._span = range(0)
+        self._found: list[_Logged] = []
+        """Every pause and resume in that span of offsets."""
+        self._announced: _Logged | None = None
+
+    async def overtook(self, command: Command, record: ConsumerRecord) -> bool:
+        """True even after the resume: the command may since have been withdrawn, and is sent again if not."""
+        if self._allowed is False:
+            return False
+        try:
+            pause = await self._overtaker(command, _known_to(record))
+        except TopicAuthorizationFailedError:
+            await self._go_blind()
+            return False
+        except KafkaError as error:
+            place = f"{self._cluster.topic} at {self._connection.brokers}"
+            raise Unreachable(f"cannot read the pauses in {place}: {error}") from None
+        if pause is not None and pause != self._announced:
+            self._announced = pause
+            log.info("Skipping the commands that came before the pause of %s", printable(pause.event.jobs))
+        return pause is not None
+
+    async def _overtaker(self, command: Command, known_to: int | None) -> _Logged | None:
+        if self._allowed is None:
+            await self._try_reading()
+        end = (await self._consumer.end_offsets([self._cluster]))[self._cluster]
+        if known_to is not None and known_to < end:
+            since = await self._about(command.job, known_to + 1, end)
+            return next((each for each in since if each.event.paused), None)
+        decided = round(command.time.timestamp() * 1000)
+        times = {self._cluster: max(0, decided - _LOOK_BACK_MS)}
+        first = (await self._consumer.offsets_for_times(times))[self._cluster]
+        recent = await self._about(command.job, min(first.offset, end) if first else end, end)
+        binding = (each for each in recent if each.time > decided or each is recent[-1])
+        return next((each for each in binding if each.event.paused), None)
+
+    async def _about(self, job: str | None, start: int, end: int) -> list[_Logged]:
+        """The pauses and resumes between two offsets that match a job. A node's probe has none."""
+        if start > self._span.stop or end < self._span.stop:
+            self._span, self._found = range(start, start), []
+        earlier = await self._read(start, self._span.start)
+        self._found = [*earlier, *self._found, *await self._read(self._span.stop, end)]
+        self._span = range(min(start, self._span.start), end)
+        return [each for each in self._found if each.offset >= start and _matches(each.event.jobs, job)]
+
+    async def _read(self, start: int, end: int) -> list[_Logged]:
+        found: list[_Logged] = []
+        if start >= end:
+            return found
+        self._consumer.seek(self._cluster, start)
+        self._consumer.resume(self._cluster)
+        while await self._consumer.position(self._cluster) < end:
+            for record in (await self._consumer.getmany(timeout_ms=_WAIT_MS)).get(self._cluster, ()):
+                if record.offset < end and (event := _pause_in(record)):
+                    found.append(_Logged(record.offset, record.timestamp, event))
+        self._consumer.pause(self._cluster)
+        return found
+
+    async def _try_reading(self) -> None:
+        """The right to write shows a topic and its offsets, so only a fetch tells whether it may be read."""
+        if self._cluster.topic not in await self._consumer.topics():
+            raise TopicAuthorizationFailedError(self._cluster.topic)
+        self._consumer.assign([self._cluster])
+        await self._consumer.seek_to_end(self._cluster)
+        while self._consumer.highwater(self._cluster) is None:
+            await self._consumer.getmany(timeout_ms=_WAIT_MS)
+        self._consumer.pause(self._cluster)
+        self._allowed = True
+
+    async def _go_blind(self) -> None:
+        self._allowed = False
+        await close(self._consumer)
+        log.warning(
+            "This user may not read %s, so it cannot see a pause, and obeys the commands that were published "
+            "before one. To have those skipped, grant it Read on that topic.",
+            self._cluster.topic,
+        )
+
+
+def _known_to(record: ConsumerRecord) -> int | None:
+    text = dict(record.headers).get(headers.CONTROLS)
+    with suppress(ValueError):
+        return max(-1, int(text or b""))
+    return None
+
+
+def _pause_in(record: ConsumerRecord) -> Pause | None:
+    try:
+        event = decode(record.value, forwarded=True, headers=record.headers)
+    except Unreadable:
+        return None
+    return event if isinstance(event, Pause) else None
+
+
+def _matches(jobs: str, job: str | None) -> bool:
+    return jobs == "*" or (job is not None and fnmatchcase(job, jobs))

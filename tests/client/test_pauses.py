@@ -1,0 +1,87 @@
+"""A receiver skips what a pause has overtaken. The test plays trueup."""
+
+import asyncio
+
+import pytest
+
+from tests.client.serving import serving
+from tests.support.commands import command, in_background
+from trueup.client import Client, pauses
+from trueup.messages import Heartbeat, Pause, encode
+
+BEAT = Heartbeat(node="n1")
+
+
+async def tell(log, *events, producer=None):
+    """Returns the offset of the last."""
+    for event in events:
+        receipt = await (producer or log.producer).send_and_wait(log.connection.topics.cluster, encode(event))
+    # A command without an offset is told from a pause by the millisecond.
+    await asyncio.sleep(0.002)
+    return receipt.offset
+
+
+async def all_read(log, known_to):
+    last = command("place", job="free")
+    await log.write(last, known_to=known_to)
+    await log.heard("ack", command=last.id)
+
+
+@pytest.fixture(params=[True, False], ids=["with offsets", "from the first release"])
+def place(request):
+    return lambda offset: offset if request.param else None
+
+
+async def test_what_a_pause_overtook_is_skipped_until_it_is_sent_again(connection, log, place, tmp_path):
+    before = await tell(log, BEAT)
+    old = [command("place", id=name, job=f"db/{name}") for name in ("needed", "withdrawn")]
+    await log.write(*old, command("place", id="other", job="web"), known_to=place(before))
+    await log.write(command("probe", id="node", node="n1"), known_to=place(before))
+    paused = await tell(log, BEAT, Pause(paused=True, jobs="db/*"))
+    # Its worker had not yet heard of the pause.
+    await log.write(command("kill", id="late", job="db/late"), known_to=place(before))
+
+    async with serving(connection, ledger=tmp_path / "ledger") as seen:
+        await all_read(log, place(paused))
+        assert [one.id for one in seen[:-1]] == ["other", "node"]
+        resumed = await tell(log, Pause(paused=False))
+        await log.write(command("place", id="needed", job="db/needed", try_=2), known_to=place(resumed))
+        await log.heard("ack", command="needed")
+    assert not log.find("ack", command="withdrawn")
+
+    # One that reads them only after the resume.
+    async with serving(connection, lambda one: one.id != "late") as seen:
+        await all_read(log, place(resumed))
+    assert [(one.id, one.try_) for one in seen if one.job and "db" in one.job] == [("needed", 2)]
+
+
+async def test_a_pause_stops_a_batch_in_hand_even_behind_an_open_transaction(connection, log):
+    before = await tell(log, BEAT)
+    await log.write(*(command("kill", job="db", task=task) for task in "abc"), known_to=before)
+    obeyed = []
+
+    async def obey(one):
+        obeyed.append(one.task)
+        if one.task == "a":
+            await hung.begin_transaction()
+            await tell(log, BEAT, producer=hung)
+            await tell(log, Pause(paused=True, jobs="db"))
+
+    async with (
+        connection.producer(transactional_id=connection.prefix) as hung,
+        Client(connection.brokers, connection.prefix) as client,
+        in_background(client.serve(obey, only=lambda _: True)),
+    ):
+        await all_read(log, before)
+    assert obeyed == ["a", None]
+
+
+async def test_only_the_records_since_a_command_was_decided_are_read(connection, log, monkeypatch):
+    read, pause_in = [], pauses._pause_in
+    monkeypatch.setattr(pauses, "_pause_in", lambda record: read.append(record.offset) or pause_in(record))
+    async with serving(connection):
+        for _ in range(2):
+            last = await tell(log, *[BEAT] * 10)
+            for behind in (1, 2, 2):
+                await all_read(log, last - behind)
+    assert read == [9, 8, 19, 18]
