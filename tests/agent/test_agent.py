@@ -242,8 +242,13 @@ async def test_tasks_outlive_the_agent_unless_it_is_told_to_stop_them(node):
     assert await node.agent.stop() == 0
     assert process.is_running()
     await node.start("--stop-tasks")
+    assert not node.log.find("node")
     assert await node.agent.stop() == 0
     assert not process.is_running()
+    # Only now is it true that the node has left.
+    await node.reports("a", "killed")
+    await node.log.heard("node", node="n1", state="down")
+    assert node.log.find("inventory")[-1]["tasks"] == []
 
 
 async def test_a_second_agent_or_a_damaged_record_is_refused(node, trueup, connection):

@@ -12,13 +12,14 @@ from pydantic import ValidationError
 from trueup.agent.pool import Pool
 from trueup.agent.task import Key
 from trueup.client import Client, Refused, for_node
+from trueup.client.client import client_for
 from trueup.client.following import partition_count, reading
 from trueup.client.launch import Launch, launch_topic
 from trueup.client.service import first_to_end, run_service
 from trueup.client.storage import claim
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
-from trueup.messages import Command, Event, Heartbeat, Inventory, InventoryEntry, printable
+from trueup.messages import Command, Event, Heartbeat, Inventory, InventoryEntry, Node, printable
 from trueup.messages.codec import describe
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _WATCH_SECONDS = 0.1
 _TOPIC_POLL_SECONDS = 1.0
 _STOP_SECONDS = 3.0
+_GOODBYE_SECONDS = 3.0
 
 
 def agent_directory(data_dir: Path, prefix: str, node: str) -> Path:
@@ -56,6 +58,7 @@ async def run_agent(
             finally:
                 if stop_tasks:
                     await agent.stop_tasks()
+            await agent.say_goodbye()
     except OSError as error:
         raise TrueupError(f"cannot keep the agent's state in {directory}: {error.strerror}") from None
 
@@ -68,10 +71,12 @@ class Agent:
         self._node, self._heartbeat, self._interval = heartbeat.node, heartbeat, interval
         self._pool = Pool(directory / "tasks")
         self._reporting = asyncio.Lock()
+        self._has_been_up = False
 
     async def session(self, client: Client) -> None:
         # Before any heartbeat, which would bring the node back with whatever trueup last knew of it.
         await self._report(client, inventory=True)
+        self._has_been_up = True
         log.info("Node %s is up; live tasks: %d", printable(self._node), len(self._pool.alive()))
         await first_to_end(
             self._beat(client),
@@ -92,6 +97,20 @@ class Agent:
             while self._pool.alive() and time.monotonic() < deadline:
                 await asyncio.sleep(_WATCH_SECONDS / 4)
                 self._pool.refresh()
+
+    async def say_goodbye(self) -> None:
+        """Tell trueup that the node has left, if nothing runs on it. Otherwise it would count as silent."""
+        self._pool.refresh()
+        if not self._has_been_up or self._pool.alive():
+            return
+        try:
+            async with asyncio.timeout(_GOODBYE_SECONDS), client_for(self._connection) as client:
+                await self._report(client, inventory=True)
+                await client.publish(Node(node=self._node, state="down"))
+        except (TrueupError, TimeoutError) as error:
+            log.warning("Could not say that the node has left: %s", str(error) or "no answer")
+        else:
+            log.info("Node %s has left", printable(self._node))
 
     async def _beat(self, client: Client) -> None:
         while True:
