@@ -1,13 +1,15 @@
 """What the commands say when workers are missing."""
 
 import signal
+from unittest import mock
 
 import orjson
+from aiokafka.errors import LeaderNotAvailableError
 
 from tests.operate.site import SHARDS, running
 from tests.support.processes import flags
 from trueup.operate import delivery
-from trueup.operate.link import Tail
+from trueup.operate.link import Link, Tail
 
 
 async def test_with_no_worker_changes_wait_in_the_log_and_are_taken_later(empty_site, trueup):
@@ -50,9 +52,13 @@ async def test_a_pause_reads_none_of_the_stored_state(site, monkeypatch):
 
 async def test_a_pause_goes_out_even_if_the_changelogs_cannot_be_read(site, monkeypatch):
     monkeypatch.setattr(delivery, "_MARK_SECONDS", 0)
+    assert (await site.cli("pause", "slow")).status == 0
+
+    monkeypatch.setattr(Link, "ends", mock.AsyncMock(side_effect=LeaderNotAvailableError))
     paused = await site.cli("pause", "blind")
     assert (paused.status, "NOT known to be taken" in paused.out) == (1, True)
-    await site.status(lambda s: [h["scope"] for h in s["holds"] if h["since"]] == ["jobs blind"])
+    monkeypatch.undo()
+    await site.status(lambda s: {h["scope"] for h in s["holds"] if h["since"]} == {"jobs slow", "jobs blind"})
 
 
 async def test_status_lists_the_workers_and_a_pause_names_a_frozen_one_s_partitions(site):

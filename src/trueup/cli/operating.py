@@ -147,6 +147,9 @@ def say_delivery(delivery: "Delivery", what: str, done: str, as_json: bool, **fi
         say(f"{done} All {len(taken)} partitions have taken it.")
     elif delivery.result == "overruled":
         say(f"The {what} is NOT in force: a newer change overruled it. See `trueup status`, and try again.")
+    elif delivery.result == "ignored":
+        say(f"The {what} is NOT in force on {' '.join(waiting)}: they went past it without taking it.")
+        say("Their state does not match the cluster topic, as when that was made anew. Stop the workers.")
     else:
         verb = "is NOT known to be" if delivery.result == "unseen" else "is NOT yet"
         why = _WHY_NOT[delivery.result] + (f" ({delivery.trouble})" if delivery.trouble else "")

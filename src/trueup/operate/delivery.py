@@ -1,6 +1,7 @@
 """Sends an operator's change, and sees that every partition takes it.
 
-It reads only what the workers commit from then on, so the size of their state does not matter.
+It reads only what the workers commit from then on, so the size of their state does not matter. A partition
+has taken a change only if it has committed a row that shows it: having read past it proves nothing.
 """
 
 import asyncio
@@ -23,13 +24,14 @@ from trueup.messages import Node, Pause, Policy
 from trueup.operate.link import CLUSTER, Link, Offsets, check_format
 from trueup.operate.workers import list_workers
 
-Result = Literal["taken", "no_worker", "timed_out", "overruled", "unseen"]
+Result = Literal["taken", "no_worker", "timed_out", "overruled", "ignored", "unseen"]
 
 _MARK_SECONDS = 2
-_SEND_SECONDS = 15
+# Kafka acknowledges nothing until it has given up on a frozen broker, which takes it 10 to 20 s.
+_SEND_SECONDS = 45
 _ROLL_CALL_SECONDS = 1
-# Well above the rows of one transaction.
-_MOST_BEHIND = 50_000
+# For a worker's clock, which dates its rows, being behind the broker's.
+_LOOK_BACK_MS = 10_000
 
 
 class Change(NamedTuple):
@@ -56,23 +58,19 @@ class Delivery:
 async def deliver(link: Link, change: Change, seconds: float, on_sent: Callable[[], None]) -> Delivery:
     """Raises only if the change may not be in the log."""
     marks: Offsets = {}
-    trouble = None
-    try:
+    # No trouble with the changelogs may keep a pause waiting.
+    with suppress(KafkaError, TimeoutError, TrueupError):
         async with asyncio.timeout(_MARK_SECONDS):
             marks = await link.ends(map(link.changelog, link.shards))
-    except (KafkaError, TimeoutError, TrueupError) as error:
-        trouble = str(error) or "no answer"
     delivery = await _send(link, change)
     on_sent()
-    if trouble is None:
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await _watch(link, change, delivery, marks)
-        except (KafkaError, TrueupError) as error:
-            trouble = str(error)
-    if trouble is not None and delivery.waiting:
-        delivery.result, delivery.trouble = "unseen", trouble
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await _watch(link, change, delivery, marks or await _marks_at(link, delivery.time))
+    except (KafkaError, TrueupError) as error:
+        if delivery.waiting:
+            delivery.result, delivery.trouble = "unseen", str(error)
     delivery.taken.sort()
     return delivery
 
@@ -84,28 +82,37 @@ async def _send(link: Link, change: Change) -> Delivery:
     return Delivery(receipt.offset, receipt.timestamp, list(link.shards))
 
 
+async def _marks_at(link: Link, moment: int) -> Offsets:
+    marks = await link.ends(map(link.changelog, link.shards))
+    for partition in marks:
+        if (offset := await link.offset_at(partition, moment - _LOOK_BACK_MS)) is not None:
+            marks[partition] = offset
+    return marks
+
+
 async def _watch(link: Link, change: Change, delivery: Delivery, marks: Offsets) -> None:
     watches = {link.changelog(shard): _Watch(shard, change, delivery.offset) for shard in link.shards}
     cluster, roll_call = watches[link.changelog(CLUSTER)], time.monotonic() + _ROLL_CALL_SECONDS
     async with link.tail(marks) as tail:
-        while delivery.waiting:
+        while not all(each.passed for each in watches.values()):
             for partition, records in (await tail.poll(50)).items():
                 watches[partition].read(records)
-                if watches[partition] is not cluster:
-                    await tail.keep_within(partition, _MOST_BEHIND)
             if cluster.passed and not cluster.shows:
                 delivery.result = "overruled"
                 return
-            # Until the cluster stage's verdict is known, having passed the change proves nothing.
-            delivery.row = cluster.row
-            delivery.taken = [each.shard for each in watches.values() if each.passed and cluster.passed]
-            delivery.waiting = [shard for shard in link.shards if shard not in delivery.taken]
+            if cluster.passed:
+                delivery.row = cluster.row
+                delivery.taken = [each.shard for each in watches.values() if each.passed and each.shows]
+                delivery.waiting = [shard for shard in link.shards if shard not in delivery.taken]
             if delivery.waiting and time.monotonic() >= roll_call:
                 if await list_workers(link) == []:
                     delivery.result = "no_worker"
                     return
                 roll_call = time.monotonic() + _ROLL_CALL_SECONDS
-        delivery.result = "taken"
+    if any(each.row is None for each in watches.values()):
+        delivery.result = "ignored"
+    else:
+        delivery.result = "overruled" if delivery.waiting else "taken"
 
 
 class _Watch:
