@@ -17,8 +17,11 @@ test: .venv/.installed-dev
 test-live: .venv/.installed-dev
 	$(BIN)/pytest $(SIDE_BY_SIDE) -m live $(ARGS)
 
-# Needs Linux with user namespaces, for a disk that can be filled. ARGS="--help" lists the options.
+# Needs Linux with user namespaces, for a disk that can be filled, and installs libfaketime with apt if it is
+# missing. ARGS="--help" lists the options.
 chaos: .venv/.installed
+	@ls /usr/lib*/faketime /usr/lib/*/faketime 2>/dev/null | grep -q libfaketimeMT || \
+		$$([ "$$(id -u)" = 0 ] || echo sudo) sh -c 'apt-get update -qq && apt-get install -y -qq libfaketime'
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 # Needs Linux, a JDK and Maven. ARGS="latency --scale 0.1" runs one measure, and smaller.

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import shutil
+import signal
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from contextlib import ExitStack, redirect_stdout
 from itertools import islice
 from pathlib import Path
@@ -16,17 +17,19 @@ import click
 import orjson
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
+from tests.chaos.brokers import Cluster
 from tests.chaos.disk import small_disk
-from tests.chaos.faults import FAULTS, Scene, schedule
+from tests.chaos.faults import FAULTS, NEED_THREE_BROKERS, name_of, schedule
 from tests.chaos.fleet import Fleet, Member
-from tests.chaos.traffic import Traffic
+from tests.chaos.network import Network
+from tests.chaos.scene import Scene
+from tests.chaos.traffic import PARTITIONS, Traffic
+from tests.chaos.verdict import Verdict
 from tests.support.processes import Processes, flags
+from tests.support.records import read_records
 from trueup.kafka.connection import MAX_MESSAGE_BYTES, Connection
-from trueup.kafka.local import LocalBroker
 from trueup.kafka.topics import ensure_topics
 
-PARTITIONS = 4
-BROKER = {"group.min.session.timeout.ms": "1000", "log.cleaner.backoff.ms": "2000"}
 # So that rebuilds meet a changelog that is being compacted.
 CHANGELOG = {
     "cleanup.policy": "compact",
@@ -46,56 +49,72 @@ async def prepare(connection):
 
 
 async def inflict(scene, plan):
-    traffic, fleet, survived = scene.traffic, scene.fleet, Counter()
+    """Returns how long each fault took, by kind."""
+    traffic, fleet, took = scene.traffic, scene.fleet, defaultdict(list)
     for member in fleet.members[:2]:
         member.start()
     await scene.commands_flow()
+    first_began = time.monotonic()
     for number, (kind, fault) in enumerate(plan, 1):
         began = time.monotonic()
-        variant = " ".join(getattr(fault, "args", None) or [fault.__name__])
-        click.echo(f"{time.strftime('%X')} fault {number}: {kind} ({variant})", err=True, nl=False)
+        click.echo(
+            f"{time.strftime('%X')} {number}/{len(plan)} {kind} ({name_of(fault)})", err=True, nl=False
+        )
         await fault(scene)
         await scene.commands_flow()
-        click.echo(f", over in {time.monotonic() - began:.1f} s", err=True)
-        survived[kind] += 1
-    traffic.pause()
+        took[kind].append(time.monotonic() - began)
+        left = (time.monotonic() - first_began) / number * (len(plan) - number)
+        click.echo(f": {took[kind][-1]:.1f} s; about {left / 60:.0f} min to go", err=True)
+    traffic.calm_down()
     await fleet.until(lambda: not traffic.awaited, "the last commands")
     await scene.commands_flow()
     traffic.stop_everything()
     await fleet.until(lambda: not traffic.awaited, "a kill for every task that is left")
-    return survived
+    return took
 
 
-async def run(broker, processes, disks, directory, plan, seed, rate):
-    connection = Connection(broker.address)
+async def run(connection, cluster, network, fleet, directory, plan, seed, rate):
     await prepare(connection)
-    fleet = Fleet([Member(name, disk, connection, processes, directory) for name, disk in disks.items()])
-    async with connection.producer(request_timeout_ms=180_000) as producer:
-        traffic = Traffic(connection, producer, PARTITIONS, seed)
+    async with (
+        connection.producer(request_timeout_ms=180_000) as producer,
+        connection.admin() as admin,
+        connection.consumer(isolation_level="read_uncommitted") as consumer,
+    ):
+        traffic = Traffic(connection, producer, seed)
+        scene = Scene(Random(seed), directory, cluster, network, fleet, traffic, connection, admin, consumer)
         try:
             async with asyncio.TaskGroup() as group:
                 load = [group.create_task(traffic.run(rate)), group.create_task(traffic.obey())]
-                survived = await inflict(Scene(Random(seed), broker, fleet, traffic, directory), plan)
+                took = await inflict(scene, plan)
                 for task in load:
                     task.cancel()
         finally:
             for need in islice(traffic.awaited, 10):
                 click.echo(f"still awaited: {need}", err=True)
+    return await judge(connection, fleet, traffic, took, directory)
 
-    wrong = await traffic.faults()
-    audit = await processes.run("audit", *flags(connection), "--json", timeout=1800)
+
+async def judge(connection, fleet, traffic, took, directory):
+    topics = connection.topics
+    published = [await read_records(connection, topic) for topic in (topics.actions, topics.dead_letters)]
+    verdict = Verdict(traffic, *published)
+    wrong = verdict.wrong
+    with redirect_stdout(None), Processes(directory) as processes:
+        audit = await processes.run("audit", *flags(connection), "--json", timeout=1800)
     if audit.returncode:
         wrong.append(f"the audit exited {audit.returncode}:\n{audit.stdout[-3000:]}{audit.stderr[-3000:]}")
     if "Traceback" in fleet.logs():
         wrong.append("a worker logged a traceback")
-    for kind in sorted(survived, key=list(FAULTS).index):
-        click.echo(f"{survived[kind]:4} {kind}")
-    click.echo(f"{survived.total()} faults, {traffic.sent} events, {len(traffic.needed)} needed commands")
+    for kind in sorted(took, key=list(FAULTS).index):
+        click.echo(f"{len(took[kind]):4} {kind:22} the longest took {max(took[kind]):4.1f} s")
+    faults = sum(map(len, took.values()))
+    click.echo(f"{faults} faults, {traffic.sent} events, {len(traffic.needed)} needed commands")
+    if traffic.pauses:
+        click.echo(f"The longest time from a pause to a command that it covers: {verdict.slowest_stop:.3f} s")
     if not wrong:
         summary = orjson.loads(audit.stdout.splitlines()[-1])
-        click.echo(
-            f"Each came exactly once, and no other. The audit of {summary['records']} records is {summary['verdict']}."
-        )
+        click.echo(f"Each came exactly once, and no other: none of {traffic.withdrawn} withdrawn kills.")
+        click.echo(f"The audit of {summary['records']} records is {summary['verdict']}.")
     return wrong
 
 
@@ -107,26 +126,28 @@ async def run(broker, processes, disks, directory, plan, seed, rate):
 @click.option(
     "--kind", "kinds", multiple=True, type=click.Choice(list(FAULTS)), help="Only these. May be repeated."
 )
-@click.option("--rate", default=40, help="Things that go wrong in the cluster each second.")
-def main(faults, seed, kinds, rate):
+@click.option("--rate", default=20, help="Things that go wrong in the cluster each second.")
+@click.option("--one-broker", is_flag=True, help="Start sooner, and leave out the faults that need three.")
+def main(faults, seed, kinds, rate, one_broker):
+    kinds = [kind for kind in kinds or FAULTS if not (one_broker and kind in NEED_THREE_BROKERS)]
+    if not kinds:
+        raise click.UsageError("those faults need three brokers")
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     directory = Path(tempfile.mkdtemp(prefix="trueup-chaos-"))
     click.echo(f"Seed {seed}. The logs are in {directory}, and stay there if the run fails.", err=True)
-    plan = islice(schedule(list(kinds or FAULTS), Random(seed)), faults)
+    plan, network = list(islice(schedule(kinds, Random(seed)), faults)), Network()
     with ExitStack() as stack:
-        broker = stack.enter_context(LocalBroker(directory, properties=BROKER))
+        cluster = Cluster(1 if one_broker else 3, directory, network, clocks="clock step" in kinds)
+        connection = Connection(stack.enter_context(cluster).addresses)
         disks = {name: stack.enter_context(small_disk(directory / name)) for name in "abc"}
-        processes = Processes(directory)
-        stack.callback(end_quietly, processes)
-        wrong = asyncio.run(run(broker, processes, disks, directory, plan, seed, rate))
+        fleet = Fleet([Member(name, disk, connection, directory) for name, disk in disks.items()])
+        stack.callback(fleet.end)
+        wrong = asyncio.run(run(connection, cluster, network, fleet, directory, plan, seed, rate))
     if wrong:
         sys.exit("\n".join([f"{len(wrong)} things are wrong:", *wrong[:30]]))
     shutil.rmtree(directory)
 
 
-def end_quietly(processes):
-    with redirect_stdout(None), processes:
-        pass
-
-
-main()
+if __name__ == "__main__":
+    main()

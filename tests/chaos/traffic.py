@@ -3,32 +3,40 @@
 import asyncio
 import itertools
 import random
-from collections import Counter, deque
+import time
+from collections import deque
+from dataclasses import dataclass
 
 import orjson
 
-from tests.support.records import read_json, read_records
 from trueup.kafka.partitioning import job_partitioner
 
 POLICY = {
     "type": "policy",
     "grace": 1,
     "retry": 4,
-    "max_retry": "1h",
+    # The brokers' clocks leap by hours.
+    "max_retry": "30d",
+    "max_tries": 100,
+    "start_timeout": "30d",
     "max_kills_per_minute": 1_000_000,
     "mass_unknown": 1_000_000,
     # While the broker is down, nodes really are silent.
-    "heartbeat_timeout": "1d",
-    "inventory_every": "1d",
+    "heartbeat_timeout": "30d",
+    "inventory_every": "30d",
     # Whether a task that waits for its release is also probed depends on timing.
     "shadow_reasons": ["unseen"],
     # So that the changelog has deletions.
     "task_retention": 30,
 }
+BEAT = {"type": "heartbeat", "node": "steady"}
+PARTITIONS = 4
 JOBS = 40
 RUNNING = 2000
 STRAY_SHARE = 0.1
 ROUND_SECONDS = 0.1
+# Above `grace` and a sync, so that a doubt which lasts this long is confirmed.
+SECOND_THOUGHT_SECONDS = 3
 
 
 def need_of(command):
@@ -36,21 +44,34 @@ def need_of(command):
     return command["action"], command["reason"], *subject
 
 
+@dataclass
+class Pause:
+    jobs: str
+    acknowledged: float
+    older: set
+    """The needs that a worker may have come upon before it."""
+    lifted: float | None = None
+
+
 class Traffic:
-    def __init__(self, connection, producer, partitions, seed):
+    def __init__(self, connection, producer, seed):
         self.needed = set()
         self.sent = 0
+        self.unreadable = []
+        self.pauses = []
+        self.withdrawn = 0
         self.awaited = {}
         """For each command that has not come yet, the events that answer it."""
         self._connection = connection
         self._producer = producer
-        self._partitions = partitions
-        self._partition_of = job_partitioner(partitions)
+        self._partition_of = job_partitioner(PARTITIONS)
+        jobs = {self._partition_of(f"job-{number}"): f"job-{number}" for number in range(JOBS)}
+        self._job_on_each_partition = list(jobs.values())
         self._dice = random.Random(seed)
         self._serial = itertools.count(1)
         self._running = deque()
         self._outbox = []
-        self._unreadable = []
+        self._rounds = 0
         self._stories_a_round = 0
 
     async def run(self, stories_a_second):
@@ -67,7 +88,8 @@ class Traffic:
             await self._send(events)
             # Only now that all before it is acknowledged.
             if number % 3 == 0:
-                await self._send([{"type": "sync"}, {"type": "heartbeat", "node": "steady"}])
+                await self._send([{"type": "sync"}, BEAT])
+            self._rounds += 1
             await asyncio.sleep(ROUND_SECONDS)
 
     async def obey(self):
@@ -77,8 +99,41 @@ class Traffic:
 
     def canaries(self):
         """One command for each partition, which comes only if the cluster stage and all the others work too."""
-        jobs = {self._partition_of(f"job-{number}"): f"job-{number}" for number in range(JOBS)}
-        return [self._unknown(job) for job in jobs.values()]
+        return [self._unknown(job) for job in self._job_on_each_partition]
+
+    def witnesses(self, each=1):
+        """Kills on every partition that need no sync, and are due as soon as their events are read."""
+        tasks = [self._task(job) for job in self._job_on_each_partition for _ in range(each)]
+        for task in tasks:
+            self._outbox += [_intent(task, "stopping"), _status(task, "running")]
+        return [self._need("kill", "not_wanted", t["job"], t["task"], self._ending(t)) for t in tasks]
+
+    async def flushed(self):
+        """Wait until Kafka has all that has been said so far."""
+        enough = self._rounds + 2
+        while self._rounds < enough:
+            await asyncio.sleep(ROUND_SECONDS / 4)
+
+    async def pause(self, jobs, also_holds=()):
+        await self._send([{"type": "pause", "paused": True, "jobs": jobs}])
+        self.pauses.append(Pause(jobs, time.time(), self.needed - set(also_holds)))
+
+    async def resume(self):
+        self.pauses[-1].lifted = time.time()
+        await self._send([{"type": "pause", "paused": False}])
+
+    async def change_of_mind(self):
+        """Call for kills and, a backlog later, withdraw them. Only while no worker reads, so none is needed."""
+        known = list(self._running)[-500:]
+        stopped, unknown = known[-40:], [self._task() for _ in range(20)]
+        self._outbox += [_intent(task, "stopping") for task in stopped]
+        self._outbox += [_status(task, "running") for task in unknown + known * 4]
+        await self.flushed()
+        await asyncio.sleep(SECOND_THOUGHT_SECONDS)
+        self._outbox += [_intent(task, "running") for task in stopped + unknown]
+        self._running += unknown
+        self.withdrawn += len(stopped + unknown)
+        await self.flushed()
 
     def stop_everything(self):
         """A task that a store or its index had lost would get no kill now."""
@@ -86,29 +141,14 @@ class Traffic:
             self._need("kill", "job_stopped", task["job"], task["task"], self._ending(task))
         self._outbox += [{"type": "job", "job": f"job-{number}", "stopped": True} for number in range(JOBS)]
 
-    def pause(self):
+    def calm_down(self):
         self._stories_a_round = 0
-
-    async def faults(self):
-        """What is wrong with all that was published, read afresh."""
-        commands = await read_json(self._connection, self._connection.topics.actions)
-        begun = Counter(need_of(command) for command in commands if command["try"] == 1)
-        tries = Counter((command["id"], command["try"]) for command in commands)
-        letters = await read_records(self._connection, self._connection.topics.dead_letters)
-        faults = [f"{begun[need]} times, not once: {need}" for need in self.needed if begun[need] != 1]
-        faults += [f"not needed: {need}" for need in set(map(need_of, commands)) - self.needed]
-        faults += [f"{count} times: try {each[1]} of {each[0]}" for each, count in tries.items() if count > 1]
-        if sorted(letter.value for letter in letters) != sorted(self._unreadable):
-            faults.append(
-                f"{len(letters)} dead letters are not the {len(self._unreadable)} unreadable records"
-            )
-        return faults
 
     async def _send(self, events):
         topics, receipts = self._connection.topics, []
         for event in events:
             if isinstance(event, bytes):
-                value, home = event, (topics.events, self._dice.randrange(self._partitions))
+                value, home = event, (topics.events, self._dice.randrange(PARTITIONS))
             else:
                 value = orjson.dumps(event | {"seq": next(self._serial)})
                 home = (
@@ -118,7 +158,7 @@ class Traffic:
                 )
                 if event.get("stray"):
                     home = self._dice.choice(
-                        [(topics.cluster, 0), *((topics.events, n) for n in range(self._partitions))]
+                        [(topics.cluster, 0), *((topics.events, n) for n in range(PARTITIONS))]
                     )
             receipts.append(await self._producer.send(home[0], value, partition=home[1]))
         await asyncio.gather(*receipts)
@@ -197,8 +237,8 @@ class Traffic:
         self._need("cancel", "lost", task["job"], task["task"], [_intent(task, "finished")])
 
     def _garbage(self):
-        self._unreadable.append(b"garbage %d" % next(self._serial))
-        self._outbox.append(self._unreadable[-1])
+        self.unreadable.append(b"garbage %d" % next(self._serial))
+        self._outbox.append(self.unreadable[-1])
 
 
 def _intent(task, want, **more):

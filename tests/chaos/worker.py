@@ -1,6 +1,6 @@
 """`trueup`, which crashes, freezes or loses its connection at a step of the commit when a file tells it to.
 
-Usage: worker.py TRAP ARGUMENTS...   The file TRAP holds a step and what to do there. It is removed as the trap springs.
+The file holds a step and what to do there. It is removed as the trap springs.
 """
 
 import os
@@ -76,7 +76,13 @@ def lay_traps():
     around(AIOKafkaProducer, "commit_transaction", "sent", "committed")
 
 
-if __name__ == "__main__":
-    trap = Path(sys.argv.pop(1))
+def run(log, trap_file, arguments):
+    global trap
+    trap = trap_file
+    with log.open("ab") as file:
+        os.dup2(file.fileno(), sys.stderr.fileno())
+    for name in [name for name in os.environ if name.startswith("TRUEUP_")]:
+        del os.environ[name]
+    sys.argv = ["trueup", *arguments]
     lay_traps()
     main()

@@ -95,6 +95,8 @@ class LocalBroker:
         self._properties = dict(properties or {})
         self._process: subprocess.Popen[bytes] | None = None
         self._held = ExitStack()
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        """Used only if the directory is new."""
         self.port = port or 0
         self.log_file = self._home / "server.log"
 
@@ -122,8 +124,13 @@ class LocalBroker:
             java = [str(find_java()), *_JVM_OPTIONS, "-cp", str(kafka_jars() / "*")]
             settings = str(self._write_settings())
             if not (self._home / "data" / "meta.properties").exists():
-                cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-                tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", settings]
+                tool = [
+                    "kafka.tools.StorageTool",
+                    "format",
+                    f"--cluster-id={self.cluster_id}",
+                    "-c",
+                    settings,
+                ]
                 if self._spawn([*java, *tool], server_lock).wait():
                     raise self._failure()
                 self._end_process()
@@ -164,13 +171,12 @@ class LocalBroker:
             raise TrueupError(f"cannot listen on {HOST}:{self._wanted_port}: the port is in use or reserved")
         return port
 
-    def _write_settings(self) -> Path:
-        self.port = self._choose_port()
+    def _settings(self) -> dict[str, str]:
         controller = f"{HOST}:{free_port()}"
         listeners = f"PLAINTEXT://{self.address}"
         if "listeners" in self._properties:
             listeners += f",{self._properties['listeners']}"
-        settings = {
+        return {
             **_SINGLE_NODE,
             **self._properties,
             "listeners": f"{listeners},CONTROLLER://{controller}",
@@ -179,9 +185,12 @@ class LocalBroker:
             # Relative to the server's working directory: a path may hold what a properties file cannot.
             "log.dirs": "data",
         }
+
+    def _write_settings(self) -> Path:
+        self.port = self._choose_port()
         (self._home / "port").write_text(str(self.port))
         path = self._home / "server.properties"
-        path.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        path.write_text("".join(f"{name}={value}\n" for name, value in self._settings().items()))
         return path
 
     def _spawn(self, command: list[str], lock: int) -> "subprocess.Popen[bytes]":
