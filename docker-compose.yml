@@ -81,7 +81,7 @@ services:
       <<: *checks
       test: [CMD, python3, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8642/readyz')"]
 
-  # A scheduler, three nodes with real processes, and a trouble every few seconds.
+  # A scheduler, three nodes with real processes, and a failure every few seconds.
   cluster:
     <<: *trueup
     command: [demo, --cluster-only]

@@ -215,12 +215,12 @@ def test_times_and_durations():
 
 
 def test_progress_has_the_time_left(cli, export, monkeypatch):
-    monkeypatch.setattr("trueup.cli.audit_io.LOG_SECONDS", 0)
+    monkeypatch.setattr("trueup.cli.output.LOG_SECONDS", 0)
 
     code, out, err = cli("audit", export)
 
     assert code == 0
-    assert re.fullmatch(r"(\d+% of [\d,]+ records, \d\S* left\n){2,}", err)
+    assert re.fullmatch(r"(\d+% of [\d,]+ records, (\d\d:\d\d|\?) left\n){2,}", err)
     assert out.endswith("all that follows from it was published.\n")
 
 

@@ -11,7 +11,7 @@ import yaml
 from testcontainers.core.container import DockerContainer
 from testcontainers.core.network import Network
 
-from tests.containers import troubles
+from tests.containers import failures
 from tests.containers.engine import ROOT, run
 from tests.monitoring.watched import get
 from tests.support.commands import in_background
@@ -118,32 +118,32 @@ async def expect(rig, expected):
         with suppress(AssertionError):
             await eventually(enough)
         # Longer than `grace`, so that a command too many would come.
-        await asyncio.sleep(2 * troubles.POLICY["grace"])
+        await asyncio.sleep(2 * failures.POLICY["grace"])
     await rig.settle()
     assert await sent() == sorted(expected)
 
 
-async def test_five_troubles_are_put_right_across_a_killed_container(kafka, start_worker, tmp_path):
+async def test_five_failures_are_fixed_across_a_killed_container(kafka, start_worker, tmp_path):
     async with Rig.open(kafka, None, tmp_path) as rig:
         with start_worker() as (worker, url):
             await probes_pass(url)
             assert worker.exec("id -u").output == b"10001\n"
-            await rig.send([troubles.POLICY])
+            await rig.send([failures.POLICY])
             await rig.settle()
-            await rig.send(troubles.FIRST_ACT)
-            await expect(rig, troubles.FIRST_COMMANDS)
+            await rig.send(failures.FIRST_ACT)
+            await expect(rig, failures.FIRST_COMMANDS)
             worker.get_wrapped_container().kill()
             assert worker.get_wrapped_container().wait()["StatusCode"] == 137
 
-        await rig.send(troubles.SECOND_ACT)
+        await rig.send(failures.SECOND_ACT)
         with start_worker() as (worker, url):
             await probes_pass(url)
-            await expect(rig, troubles.FIRST_COMMANDS + troubles.SECOND_COMMANDS)
+            await expect(rig, failures.FIRST_COMMANDS + failures.SECOND_COMMANDS)
 
             audit = await asyncio.to_thread(worker.exec, "trueup audit --json")
             assert audit.exit_code == 0, audit.output.decode()
             summary = json.loads(audit.output.splitlines()[-1])
-            assert summary["matched"] >= len(troubles.FIRST_COMMANDS + troubles.SECOND_COMMANDS)
+            assert summary["matched"] >= len(failures.FIRST_COMMANDS + failures.SECOND_COMMANDS)
 
             # It is the container's first process, which gets no signal that it has not asked for.
             worker.get_wrapped_container().stop(timeout=30)

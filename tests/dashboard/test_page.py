@@ -34,7 +34,7 @@ async def test_it_shows_drift_as_it_happens_and_explains_it_with_names_as_text(s
 
     await site.send(intent(HOSTILE, "a\u202eb", "stopping", HOSTILE), status("calm", "stray"))
     await site.cli("pause", "calm", "--by", "ana", "--why", HOSTILE)
-    await expect(page.locator("#headline")).to_have_text("2 tasks astray, in 2 jobs")
+    await expect(page.locator("#headline")).to_have_text("2 tasks drifted, in 2 jobs")
     await expect(page.locator("#jobs tbody tr")).to_have_text(["calm121 unknown", f"{HOSTILE}011 unwanted"])
     await expect(page.locator("#nodes li")).to_have_text([f"{HOSTILE}draining, 1 task", "n12 tasks"])
     await expect(page.locator("#holds")).to_contain_text(f"paused by ana: {HOSTILE}")

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.kafka
+
 
 def processes_in(directory):
     found = []
@@ -17,14 +19,14 @@ def processes_in(directory):
     return found
 
 
-async def test_it_puts_all_five_right_and_leaves_nothing(trueup, scratch):
+async def test_it_fixes_all_five_and_leaves_nothing(trueup, scratch):
     demo = await trueup.run("demo", env={"TMPDIR": str(scratch), "TRUEUP_PREFIX": "ignored"}, timeout=240)
 
     assert demo.returncode == 0, demo.stdout
     story, audit = demo.stdout.split("\nThe audit")
     assert re.search(r"^  ok +[1-9]\d+ commands, [1-9]\d* findings .* match", audit, re.MULTILINE)
-    troubles = re.split(r"^\d\. .*\n", story, flags=re.MULTILINE)[1:]
-    assert [sorted(re.findall(r"^  (\w+)", text, re.MULTILINE)) for text in troubles] == [
+    failures = re.split(r"^\d\. .*\n", story, flags=re.MULTILINE)[1:]
+    assert [sorted(re.findall(r"^  (\w+)", text, re.MULTILINE)) for text in failures] == [
         ["adopt", "kill", "ok", "wrong"],
         ["cancel", "finalize", "kill", "ok", "requeue", "wrong"],
         ["cancel", "ok", "requeue", "wrong"],

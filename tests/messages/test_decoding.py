@@ -163,3 +163,7 @@ def test_a_spec_comes_through_unchanged():
     job = Job(job="j", spec={"env": {"A": None}, "args": [None, 1.5, "é"], "type": "UPPER", "count": "1"})
     assert decode(encode(job)) == job
     assert decode(orjson.dumps({"type": "JOB", "job": "j", "spec": job.spec})) == job
+
+
+def test_a_pause_of_an_empty_glob_does_not_become_a_pause_of_every_job():
+    assert "jobs" in str(refusal({"type": "pause", "paused": True, "jobs": ""}))

@@ -3,14 +3,14 @@
 import pytest
 
 from tests.simulator.broken_rules import BREAKS, broken
+from trueup.simulator.config import FAULTS_LAST
 from trueup.simulator.run import Simulation
-from trueup.simulator.terms import TROUBLED_FOR
 
 
 def run(seed, fault):
     simulation = Simulation(seed)
     if fault is not None:
-        simulation.faults.begin(fault, TROUBLED_FOR)
+        simulation.faults.begin(fault, FAULTS_LAST)
     return simulation.run()
 
 

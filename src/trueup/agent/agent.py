@@ -1,4 +1,4 @@
-"""The agent's conversation with Kafka: launches and commands in, reports out."""
+"""The agent's main loop: launches and commands in, reports out."""
 
 import asyncio
 import logging
@@ -79,11 +79,11 @@ class Agent:
         self._has_been_up = True
         log.info("Node %s is up; live tasks: %d", printable(self._node), len(self._pool.alive()))
         await first_to_end(
-            self._beat(client),
+            self._send_heartbeats(client),
             self._watch(client),
             self._take_launches(),
             client.serve(
-                lambda command: self._obey(client, command),
+                lambda command: self._handle_command(client, command),
                 only=for_node(self._node),
                 ledger=self._directory / "commands.db",
             ),
@@ -112,7 +112,7 @@ class Agent:
         else:
             log.info("Node %s has left", printable(self._node))
 
-    async def _beat(self, client: Client) -> None:
+    async def _send_heartbeats(self, client: Client) -> None:
         while True:
             await client.publish(self._heartbeat)
             self._pool.forget_old()
@@ -139,7 +139,7 @@ class Agent:
                         self._pool.launch(launch)
                         await asyncio.sleep(0)  # Starting many tasks must not hold up the heartbeat.
 
-    async def _obey(self, client: Client, command: Command) -> None:
+    async def _handle_command(self, client: Client, command: Command) -> None:
         if command.action == "probe" and command.task is None:
             return await self._report(client, inventory=True)
         if command.job is None or command.task is None:

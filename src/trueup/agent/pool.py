@@ -46,7 +46,7 @@ class Pool:
 
     def release(self, key: Key) -> None:
         # Launches have a topic of their own, so a release may come first.
-        (self._home(key) / _RELEASED_FILE).touch()
+        (self._directory_of(key) / _RELEASED_FILE).touch()
         if key in self.tasks:
             _advance(self.tasks[key])
 
@@ -60,11 +60,11 @@ class Pool:
             if not task.alive and task.saved.reported == task.saved.state and task.saved.changed < cutoff:
                 del self.tasks[key]
                 shutil.rmtree(task.directory, ignore_errors=True)
-        for mark in self._directory.glob(f"*/{_RELEASED_FILE}"):
-            if not mark.with_name(TASK_FILE).exists() and mark.stat().st_mtime < cutoff:
-                shutil.rmtree(mark.parent, ignore_errors=True)
+        for marker in self._directory.glob(f"*/{_RELEASED_FILE}"):
+            if not marker.with_name(TASK_FILE).exists() and marker.stat().st_mtime < cutoff:
+                shutil.rmtree(marker.parent, ignore_errors=True)
 
-    def _home(self, key: Key) -> Path:
+    def _directory_of(self, key: Key) -> Path:
         # Names are the scheduler's own text, and so cannot be trusted as paths.
         directory = self._directory / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
         directory.mkdir(exist_ok=True)
@@ -75,7 +75,7 @@ class Pool:
         saved = Saved(job=job, task=name, attempt=attempt, launch=launch, changed=time.time())
         if launch is None:
             saved.state, saved.message = "lost", "not on this node"
-        task = self.tasks[key] = Task(self._home(key), saved)
+        task = self.tasks[key] = Task(self._directory_of(key), saved)
         task.save()
         return task
 

@@ -70,7 +70,7 @@ class Task:
         try:
             self._keeper = self._spawn_keeper()
         except (OSError, TrueupError) as error:
-            self._become("failed", f"could not start: {error}")
+            self._set_state("failed", f"could not start: {error}")
 
     def stop(self, *, force: bool) -> None:
         # An exit that came before the kill keeps its own outcome.
@@ -78,7 +78,7 @@ class Task:
         if not self.alive:
             return
         if not self.saved.started:
-            self._become("killed", "stopped before it started")
+            self._set_state("killed", "stopped before it started")
             return
         self.saved.told_to_stop = "by_force" if force or self.saved.told_to_stop == "by_force" else "gently"
         self.save()
@@ -92,21 +92,21 @@ class Task:
         if self.saved.state == "running" and self._is_running():
             return
         # The keeper is asked first: once it has gone, the files that it wrote are final.
-        kept = self._is_kept()
-        if self.saved.state == "pending" and (self._has_run() or not kept) and self._is_running():
-            self._become("running", None)
+        keeper_alive = self._keeper_is_alive()
+        if self.saved.state == "pending" and (self._has_run() or not keeper_alive) and self._is_running():
+            self._set_state("running", None)
             if self.saved.told_to_stop != "no":
                 self._signal()
-        elif not kept:
+        elif not keeper_alive:
             self._end()
 
     def statuses(self, node: str) -> list[Status]:
         """What to report now."""
         saved = self.saved
         status = Status(job=saved.job, task=saved.task, attempt=saved.attempt, node=node, state=saved.state)
-        # A scheduler reruns work that died before it ran, so even the briefest run must be told.
-        untold = not self.alive and saved.reported in (None, "pending") and self._has_run()
-        earlier = [status.model_copy(update={"state": "running"})] if untold else []
+        # A scheduler reruns work that died before it ran, so even the briefest run must be reported.
+        unreported = not self.alive and saved.reported in (None, "pending") and self._has_run()
+        earlier = [status.model_copy(update={"state": "running"})] if unreported else []
         return [*earlier, status.model_copy(update={"message": saved.message})]
 
     def mark_reported(self, state: State) -> None:
@@ -135,7 +135,7 @@ class Task:
     def _is_running(self) -> bool:
         return self.process is not None and self.process.is_running()
 
-    def _is_kept(self) -> bool:
+    def _keeper_is_alive(self) -> bool:
         if self._keeper is not None:
             return self._keeper.poll() is None
         return locks.is_held(self.directory / "keeper.lock")
@@ -150,9 +150,9 @@ class Task:
 
     def _end(self) -> None:
         state, message = _read_exit(self.directory / EXIT_FILE)
-        self._become(state if self.saved.told_to_stop == "no" else "killed", message)
+        self._set_state(state if self.saved.told_to_stop == "no" else "killed", message)
 
-    def _become(self, state: State, message: str | None) -> None:
+    def _set_state(self, state: State, message: str | None) -> None:
         self.saved.state, self.saved.message = state, message
         self.saved.changed = time.time()
         self.save()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from trueup.cli.operating import say, say_json
 from trueup.cli.options import Settings, kafka_options
 from trueup.errors import TrueupError
 
@@ -42,7 +43,7 @@ def command(
     from trueup.audit.check import audit, narrowed
     from trueup.audit.scratch import scratch_database
     from trueup.audit.whatif import WhatIf
-    from trueup.cli.audit_io import opened, say, say_json, say_what_if, scope_now
+    from trueup.cli.audit_io import opened, say_what_if, scope_now
     from trueup.files import read_policy
 
     scope, other = scope_now(since, until, job), None if policy is None else read_policy(policy)
@@ -79,7 +80,7 @@ def command(
 def _say_audit(result: "Audit") -> None:
     from trueup.audit import report
     from trueup.audit.scope import stamp
-    from trueup.cli.audit_io import say, say_table
+    from trueup.cli.output import say_table
 
     for each in result.ledger.differences():
         what = f"{each.result} {each.kind} at {report.place(each)}"

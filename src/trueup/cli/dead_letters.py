@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from trueup.operate.link import Link
 
 
-@click.command("dead-letters", short_help="List unreadable records, or send them again once mended.")
+@click.command("dead-letters", short_help="List unreadable records, or send them again once fixed.")
 @click.option("--since", metavar="WHEN", help="List only those from this time on, or of the last 2h, say.")
 @click.option(
     "--resend",
     "file",
     metavar="FILE",
     type=click.Path(exists=True, dir_okay=False, allow_dash=True),
-    help="Send these again: lines of the --json list, each with its `value` mended.",
+    help="Send these again: lines of the --json list, each with its `value` fixed.",
 )
 @click.option("--force", is_flag=True, help="Send them even if a later event has the same subject.")
 @operating.dry_run_option

@@ -9,18 +9,18 @@ from trueup.cli.options import Settings, kafka_options
 _KAFKA_FLAGS = ("brokers", "prefix", "data_dir", "kafka_config", "kafka_property")
 
 
-@click.command("demo", short_help="Watch real processes go wrong and be put right.")
-@click.option("--stay", is_flag=True, help="Serve the dashboard, and go on causing troubles until Ctrl-C.")
+@click.command("demo", short_help="Watch real processes go wrong and be fixed.")
+@click.option("--stay", is_flag=True, help="Serve the dashboard, and go on causing failures until Ctrl-C.")
 @bind_option
 @port_option
 @click.option(
     "--cluster-only",
     is_flag=True,
-    help="Run only the scheduler, the agents and endless troubles, on the Kafka and workers given below.",
+    help="Run only the scheduler, the agents and endless failures, on the Kafka and workers given below.",
 )
 @kafka_options
 def command(stay: bool, bind: str, port: int, cluster_only: bool, settings: Settings) -> int:
-    """Start Kafka, a worker, a scheduler and agents on this machine, cause five troubles, and check each repair.
+    """Start Kafka, a worker, a scheduler and agents on this machine, cause five failures, and check each repair.
 
     It uses a temporary directory and leaves nothing running. Except with --cluster-only, it has a Kafka of its own,
     whatever the settings say.

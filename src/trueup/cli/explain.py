@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from trueup.cli.operating import note, say_json
 from trueup.cli.options import Settings, kafka_options
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def command(
     It reads the topics; or FILE, which is an export or files of events.
     """
     from trueup.audit.explain import explain
-    from trueup.cli.audit_io import opened, say_json, scope_now, sole_export
+    from trueup.cli.audit_io import opened, scope_now, sole_export
     from trueup.cli.stories import say_story, story_json
 
     if since is not None and files:
@@ -62,11 +63,10 @@ def _from_events(files: tuple[str, ...], what: str, job: str | None, last: int) 
     from contextlib import suppress
 
     from trueup.audit.explain import explain_events
-    from trueup.cli.audit_io import complain
     from trueup.files.timeline import Timeline
     from trueup.messages.internal import AnyEvent
 
-    timeline = Timeline(files, complain)
+    timeline = Timeline(files, note)
     with tempfile.TemporaryFile() as kept:
         for timed in timeline:
             pickle.dump(timed, kept)

@@ -2,6 +2,7 @@
 
 import click
 
+from trueup.cli.operating import note
 from trueup.cli.options import Settings, kafka_options
 
 
@@ -17,12 +18,12 @@ def command(file: str, since: str | None, until: str | None, settings: Settings)
     in it cannot be replayed.
     """
     from trueup.audit.export import write_export
-    from trueup.cli.audit_io import complain, opened, scope_now
+    from trueup.cli.audit_io import opened, scope_now
 
     with opened(None, settings, scope_now(since, until)) as evidence:
         digest = write_export(evidence, file)
     unusable = [each for each in evidence.manifest.inputs if each.unusable]
     for each in unusable:
-        complain(f"{each.name} cannot be replayed: {each.unusable}")
-    complain(f"Wrote {'the export' if file == '-' else file}, sealed with SHA-256 {digest}")
+        note(f"{each.name} cannot be replayed: {each.unusable}")
+    note(f"Wrote {'the export' if file == '-' else file}, sealed with SHA-256 {digest}")
     return 1 if unusable else 0

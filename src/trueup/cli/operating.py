@@ -1,7 +1,6 @@
 """What the operator's commands share: connecting, asking, and telling who has taken a change."""
 
 import sys
-import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PROGRESS_SECONDS = 2.0
 _WHY_NOT = {
     "no_worker": "no worker is running",
     "timed_out": "the wait is over; `trueup status` shows their workers and lag",
@@ -66,17 +64,15 @@ def with_link(settings: Settings, job: Callable[["Link"], Awaitable[T]]) -> T:
 
 async def view_of(link: "Link") -> "View":
     """With progress on standard error, if it takes a while."""
+    from trueup.cli.output import progress_bar
     from trueup.operate.mirror import read_view
 
-    shown = time.monotonic()
+    with progress_bar("the workers' state", 1) as bar:
 
-    def on_progress(share: float) -> None:
-        nonlocal shown
-        if time.monotonic() - shown >= _PROGRESS_SECONDS:
-            shown = time.monotonic()
-            note(f"Reading the workers' state, {share:.0%}")
+        def on_progress(share: float) -> None:
+            bar.update(share - bar.n)
 
-    return await read_view(link, on_progress)
+        return await read_view(link, on_progress)
 
 
 def say(text: str = "") -> None:
@@ -101,11 +97,11 @@ def say_json(fields: dict[str, Any]) -> None:
 
 def say_rows(rows: list[dict[str, Any]]) -> None:
     """A table, headed by the rows' keys."""
-    from trueup.cli.audit_io import say_table
-    from trueup.messages.text import clipped, printable
+    from trueup.cli.output import say_table
+    from trueup.messages.text import clipped
 
     def cell(value: Any) -> int | str:
-        return value if type(value) is int else "-" if value in (None, "") else printable(clipped(value))
+        return value if type(value) is int else "-" if value in (None, "") else clipped(value)
 
     say_table([tuple(rows[0]), *(tuple(map(cell, row.values())) for row in rows)])
 

@@ -1,12 +1,22 @@
-"""Messages as lines for a terminal."""
+"""Messages, tables and progress as text for a terminal."""
 
+import json
+import sys
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from types import SimpleNamespace
+from typing import Any
 
+import click
 import orjson
 from pydantic import BaseModel
+from tabulate import tabulate
+from tqdm import tqdm
 
 from trueup.messages import Command, Finding, encode, printable
 from trueup.messages.text import clipped
+
+TERMINAL_SECONDS, LOG_SECONDS = 0.25, 2.0
 
 
 def format_line(message: BaseModel, as_json: bool) -> str:
@@ -18,7 +28,7 @@ def json_line(encoded: bytes) -> str:
     text = encoded.decode()
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else _json_escape(c) for c in text)
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
 
 
 def render(message: BaseModel) -> str:
@@ -49,10 +59,34 @@ def clock_time(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%SZ")
 
 
+def say_table(rows: Sequence[Sequence[str | int]]) -> None:
+    """The first row is the header."""
+    cells = [[f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row] for row in rows]
+    aligns = ["right" if isinstance(cell, int) else "left" for cell in rows[-1]]
+    click.echo(tabulate(cells, tablefmt="plain", colalign=aligns, disable_numparse=True))
+
+
+def progress_bar(what: str, total: float) -> "tqdm[Any]":
+    """On standard error, once the work has taken a while: a bar on a terminal, and plain lines in a log."""
+    terminal = sys.stderr.isatty()
+    seconds = TERMINAL_SECONDS if terminal else LOG_SECONDS
+    stream: Any = sys.stderr if terminal else SimpleNamespace(write=_log_line)
+    layout = "{percentage:.0f}% of {desc}, {remaining} left" + (" |{bar}|" if terminal else "")
+    return tqdm(
+        desc=what,
+        total=total,
+        leave=False,
+        file=stream,
+        bar_format=layout,
+        delay=seconds,
+        mininterval=seconds,
+    )
+
+
+def _log_line(text: str) -> None:
+    if text.strip():
+        click.echo(text.strip(), err=True)
+
+
 def _plain(value: object) -> str:
     return value if isinstance(value, str) else orjson.dumps(value).decode()
-
-
-def _json_escape(character: str) -> str:
-    units = character.encode("utf-16-be").hex()
-    return "".join(f"\\u{units[start : start + 4]}" for start in range(0, len(units), 4))

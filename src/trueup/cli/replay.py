@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trueup.cli.durations import duration
+from trueup.cli.operating import note, say
 from trueup.cli.translating import from_options
 from trueup.messages.versions import NEWEST_RULES
 
@@ -96,7 +97,7 @@ def _replay_export(export: str, policy: "Policy | None", findings: bool, as_json
     from trueup.audit.scope import Scope
     from trueup.audit.scratch import scratch_database
     from trueup.audit.whatif import WhatIf
-    from trueup.cli.audit_io import complain, opened
+    from trueup.cli.audit_io import opened
     from trueup.cli.options import Settings
 
     stops: list[str] = []
@@ -114,7 +115,7 @@ def _replay_export(export: str, policy: "Policy | None", findings: bool, as_json
         if what_if:
             _print_changes(what_if.comparison, as_json)
     for stop in stops:
-        complain(stop)
+        note(stop)
     return 1 if stops else 0
 
 
@@ -127,7 +128,7 @@ def _print(outputs: "Iterable[Command | Finding]", findings: bool, as_json: bool
 
 
 def _print_changes(comparison: "Comparison", as_json: bool) -> None:
-    from trueup.cli.audit_io import say, say_what_if
+    from trueup.cli.audit_io import say_what_if
 
     if not as_json:
         say()

@@ -10,7 +10,7 @@ from trueup.cli.options import Settings, kafka_options
 if TYPE_CHECKING:
     from trueup.operate.link import Link
 
-_ASTRAY = ("missing", "unwanted", "unknown", "exempt")
+_DRIFTED = ("missing", "unwanted", "unknown", "exempt")
 
 
 @click.command("status", short_help="Show workers, lag, drift, commands and holds.")
@@ -41,11 +41,11 @@ def _say_summary(status: dict[str, Any]) -> None:
     running = "unknown: Kafka would not describe their group" if workers is None else len(workers) or "none"
     lag = sum(each["lag"] for each in status["partitions"])
     synced = "none yet" if sync["age"] is None else f"{_age(sync['age'])} ago"
-    apart = _counts({name: tasks[name] for name in ("waiting", *_ASTRAY)})
+    apart = _counts({name: tasks[name] for name in ("waiting", *_DRIFTED)})
     say(f"Workers    {running}; lag {lag:,}")
     say(f"Last sync  {synced}" + ("" if sync["required"] else " (ticks serve as syncs)"))
     say(f"Nodes      {_counts(status['nodes']) or 'none'}")
-    say(f"Jobs       {status['jobs']:,}, of which {status['jobs_astray']:,} astray")
+    say(f"Jobs       {status['jobs']:,}, of which {status['jobs_astray']:,} drifted")
     say(f"Tasks      {tasks['wanted']:,} wanted, {tasks['found']:,} found" + (f": {apart}" if apart else ""))
     say("Commands   " + ", ".join(f"{count:,} {state}" for state, count in status["commands"].items()))
     say(f"Holds      {len(status['holds']) or 'none'}")
@@ -71,7 +71,7 @@ def _say_tables(status: dict[str, Any]) -> None:
         for each in status["partitions"]
     ]
     jobs = [
-        {"job astray": each["job"]} | {name: each[name] for name in ("wanted", "found", *_ASTRAY)}
+        {"drifted job": each["job"]} | {name: each[name] for name in ("wanted", "found", *_DRIFTED)}
         for each in status["worst_jobs"]
     ]
     commands = [{"commands": each.pop("state")} | each for each in status["commands_by_reason"]]

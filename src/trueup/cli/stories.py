@@ -9,7 +9,7 @@ import orjson
 
 from trueup.audit.explain import Ruling, Step, Story
 from trueup.audit.scope import exact_stamp, stamp
-from trueup.cli.audit_io import say
+from trueup.cli.operating import say
 from trueup.cli.output import subject
 from trueup.messages import encode, printable
 

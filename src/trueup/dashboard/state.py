@@ -19,11 +19,11 @@ Matcher = Callable[[str], bool]
 
 
 def is_fresh(watcher: Watcher) -> bool:
-    return watcher.picture is not None and not watcher.trouble and not old_shards(watcher.picture.view)
+    return watcher.picture is not None and not watcher.error and not old_shards(watcher.picture.view)
 
 
 def page_state(watcher: Watcher, query: str, *, probes: bool) -> Json:
-    state = {"prefix": watcher.connection.prefix, "loading": watcher.loading, "trouble": watcher.trouble}
+    state = {"prefix": watcher.connection.prefix, "loading": watcher.loading, "trouble": watcher.error}
     if watcher.picture is None:
         return state
     picture, words = watcher.picture, query.lower().split()
@@ -53,7 +53,7 @@ def _jobs(view: View, matches: Matcher) -> Json:
 
 
 def _tasks(view: View, matches: Matcher | None) -> Json:
-    """Those that are astray; or all that match, the astray ones first."""
+    """Those that have drifted; or all that match, the drifted ones first."""
     found = view.astray
     if matches is not None:
         found = {
@@ -81,5 +81,5 @@ def _nodes(view: View, matches: Matcher) -> Json:
 
 
 def _commands(picture: Picture, matches: Matcher, probes: bool) -> Json:
-    found = [entry.fields for entry in picture.feed.entries(probes=probes) if matches(entry.words)]
+    found = [entry.fields for entry in picture.recent_commands.entries(probes=probes) if matches(entry.words)]
     return {"total": len(found), "rows": found[:_MOST_ROWS]}

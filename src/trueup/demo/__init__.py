@@ -1,1 +1,1 @@
-"""Everything on one machine: real processes going wrong and being put right."""
+"""Everything on one machine: real processes going wrong and being fixed."""

@@ -1,4 +1,4 @@
-"""The running cluster, as the troubles see and disturb it."""
+"""The running cluster, with the ways to observe it and to make it fail."""
 
 import asyncio
 import time
@@ -48,7 +48,10 @@ class Cluster:
             self.start_agent(node)
         await self.until(
             "trueup has heard from the dispatcher and both agents",
-            lambda: self.told("settled_sync") and all(self.told("node_report", node=n) for n in ("n1", "n2")),
+            lambda: (
+                self.count_events("settled_sync")
+                and all(self.count_events("node_report", node=n) for n in ("n1", "n2"))
+            ),
         )
 
     def start_dispatcher(self, sync_seconds: float) -> None:
@@ -72,7 +75,7 @@ class Cluster:
             async for batch in reader.batches():
                 self.commands += [Command.model_validate_json(record.value) for record in batch]
 
-    def told(self, kind: str, **fields: object) -> int:
+    def count_events(self, kind: str, **fields: object) -> int:
         """How many such events the journal has."""
         wanted = {"type": kind, **fields}
         return sum(all(event.get(name) == value for name, value in wanted.items()) for event in self._events)
@@ -80,16 +83,16 @@ class Cluster:
     async def until(self, what: str, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
-            if casualty := self.machine.casualty():
-                raise Failed(casualty)
+            if ended := self.machine.ended_program():
+                raise Failed(ended)
             if time.monotonic() > deadline:
-                raise Failed(f"after {PATIENCE_SECONDS:g} s it is still not so that {what}")
+                raise Failed(f"after {PATIENCE_SECONDS:g} s it is still not true that {what}")
             await asyncio.sleep(_POLL_SECONDS)
 
     async def pause(self, paused: bool) -> None:
-        expected = self.told("pause") + PARTITIONS
+        expected = self.count_events("pause") + PARTITIONS
         await self.client.publish(Pause(paused=paused, by="demo"))
-        await self.until("every partition knows of the pause", lambda: self.told("pause") >= expected)
+        await self.until("every partition knows of the pause", lambda: self.count_events("pause") >= expected)
 
     def define(self, job: str, **definition: object) -> None:
         self._file["jobs"][job] = {"command": SLEEP, **definition}
@@ -101,7 +104,7 @@ class Cluster:
 
     async def launch_stray(self, job: str, task: str, node: str) -> None:
         await self.send_launch(job, task, node)
-        await self.until(f"{task} runs", lambda: self.told("status", task=task, state="running"))
+        await self.until(f"{task} runs", lambda: self.count_events("status", task=task, state="running"))
 
     async def send_launch(self, job: str, task: str, node: str) -> None:
         """Have an agent start a task behind the dispatcher's back."""

@@ -15,7 +15,7 @@ import psutil
 from trueup.kafka import exit_with_parent
 from trueup.kafka.connection import Connection
 
-_MARK = "DEMO_OF_TRUEUP"
+_RUN_ID_VARIABLE = "DEMO_OF_TRUEUP"
 
 
 class Running(NamedTuple):
@@ -31,7 +31,7 @@ class Running(NamedTuple):
 class Machine:
     def __init__(self, directory: Path, connection: Connection) -> None:
         self.directory, self.connection = directory.resolve(), connection
-        self._mark = secrets.token_hex(8)
+        self._run_id = secrets.token_hex(8)
         self._programs: dict[str, subprocess.Popen[bytes]] = {}
         self._write_settings()
 
@@ -43,15 +43,15 @@ class Machine:
             self._programs[name] = subprocess.Popen(
                 [sys.executable, "-I", "-S", exit_with_parent.__file__, *command],
                 cwd=self.directory,
-                env=env | {_MARK: self._mark},
+                env=env | {_RUN_ID_VARIABLE: self._run_id},
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
 
-    def casualty(self) -> str | None:
-        """Which program has ended, if any has, with its last words."""
+    def ended_program(self) -> str | None:
+        """Which program has ended, if any has, with the last line of its log."""
         for name, program in self._programs.items():
             if program.poll() is not None:
                 last = self._log(name).read_text(errors="replace").strip().rpartition("\n")[2]
@@ -61,7 +61,7 @@ class Machine:
     def tasks(self, job: str) -> list[Running]:
         """Asks the operating system alone, so that an agent's mistake cannot hide itself."""
         found = []
-        for process, env in self._marked():
+        for process, env in self._own_processes():
             if env.get("TRUEUP_TASK_JOB") == job:
                 attempt = int(env["TRUEUP_TASK_ATTEMPT"])
                 found.append(Running(job, env["TRUEUP_TASK_NAME"], attempt, env["TRUEUP_TASK_NODE"], process))
@@ -76,7 +76,7 @@ class Machine:
         for program in self._programs.values():
             program.wait()
         # The agents stop their own tasks, but one that crashed has not.
-        while left := [process for process, _ in self._marked()]:
+        while left := [process for process, _ in self._own_processes()]:
             for process in left:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
@@ -93,13 +93,13 @@ class Machine:
         path.touch(mode=0o600)
         path.write_text("".join(f"{name} = {_quoted(value)}\n" for name, value in settings.items()), "utf-8")
 
-    def _marked(self) -> Iterator[tuple[psutil.Process, dict[str, str]]]:
+    def _own_processes(self) -> Iterator[tuple[psutil.Process, dict[str, str]]]:
         for pid in psutil.pids():
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
                 if Path(process.cwd()).is_relative_to(self.directory):
                     env = process.environ()
-                    if env.get(_MARK) == self._mark:
+                    if env.get(_RUN_ID_VARIABLE) == self._run_id:
                         yield process, env
 
     def _log(self, name: str) -> Path:

@@ -1,4 +1,4 @@
-"""Runs the demo, and clears it away however it ends."""
+"""Runs the demo, and cleans up however it ends."""
 
 import asyncio
 import logging
@@ -17,13 +17,13 @@ import click
 from trueup.client.client import client_for
 from trueup.client.service import first_to_end, hide_kafka_logs
 from trueup.dashboard.server import address_of, serve
-from trueup.demo import staying
+from trueup.demo import continuous
 from trueup.demo.auditing import audit_itself
 from trueup.demo.cluster import PARTITIONS, Cluster, Failed
+from trueup.demo.external_kafka import run_on_external_kafka
+from trueup.demo.failures import FAILURES
 from trueup.demo.machine import Machine
 from trueup.demo.scene import Scene, say
-from trueup.demo.troubles import TROUBLES
-from trueup.demo.visiting import visit
 from trueup.dispatch.announcing import ensure_launch_topic
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
@@ -32,7 +32,7 @@ from trueup.kafka.topics import ensure_topics
 
 
 class _Interrupts:
-    """The first signal ends the demo. None may cut the clearing away short."""
+    """The first signal ends the demo. None may cut the clean-up short."""
 
     def __init__(self) -> None:
         self.armed = True
@@ -64,16 +64,16 @@ def run_demo(listener: socket.socket | None = None) -> bool:
 
     if not _run(interrupts, start_kafka, lambda machine: _play(machine, interrupts, listener)):
         return False
-    outcome = "" if listener else f"All five put right in {time.monotonic() - began:.0f} s. "
+    outcome = "" if listener else f"All five fixed in {time.monotonic() - began:.0f} s. "
     click.secho(f"\n{outcome}Nothing is left running.", bold=True)
     return True
 
 
 def run_cluster_only(connection: Connection) -> bool:
-    """Run the staying cluster on that Kafka, until a signal. False if one of its programs ended."""
+    """Run the continuous demo on that Kafka, until a signal. False if one of its programs ended."""
     interrupts = _Interrupts()
     interrupts.expected = True
-    return _run(interrupts, lambda *_: connection, visit)
+    return _run(interrupts, lambda *_: connection, run_on_external_kafka)
 
 
 def _run(
@@ -123,32 +123,32 @@ async def _play(machine: Machine, interrupts: _Interrupts, listener: socket.sock
 
         async def play_and_stay(address: str) -> None:
             click.secho(f"The dashboard is at {address}", bold=True)
-            await _watched_troubles(cluster)
-            await staying.settle_in(cluster)
+            await _run_watched(cluster)
+            await continuous.define_jobs(cluster)
             interrupts.expected = True
             click.secho(
-                "\nAll five put right. The cluster stays up, with a trouble every few seconds.", bold=True
+                "\nAll five fixed. The cluster stays up, with a failure every few seconds.", bold=True
             )
             say("watch", address, "cyan")
             say("try", f"trueup status -b {machine.connection.brokers}", "cyan")
             say("stop", "Ctrl-C", "cyan")
-            await staying.make_trouble(cluster)
+            await continuous.cause_failures(cluster)
 
         if listener is None:
-            await _watched_troubles(cluster)
+            await _run_watched(cluster)
         else:
             await first_to_end(play_and_stay(address_of(listener)), serve(machine.connection, listener))
 
 
-async def _watched_troubles(cluster: Cluster) -> None:
-    await first_to_end(_troubles(cluster), cluster.watch_events(), cluster.watch_commands())
+async def _run_watched(cluster: Cluster) -> None:
+    await first_to_end(_run_failures(cluster), cluster.watch_events(), cluster.watch_commands())
 
 
-async def _troubles(cluster: Cluster) -> None:
+async def _run_failures(cluster: Cluster) -> None:
     await cluster.start()
-    click.echo("trueup is paused while each trouble is caused, then let go. For each task, the tables show")
+    click.echo("trueup is paused while each failure is caused, then resumed. For each task, the tables show")
     click.echo("the scheduler's record and what the operating system really has.")
-    for number, (title, trouble) in enumerate(TROUBLES.items(), start=1):
+    for number, (title, failure) in enumerate(FAILURES.items(), start=1):
         click.secho(f"\n{number}. {title}", bold=True)
-        await trouble(cluster, Scene(cluster))
+        await failure(cluster, Scene(cluster))
     await audit_itself(cluster.machine.connection)

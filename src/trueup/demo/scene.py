@@ -1,4 +1,4 @@
-"""One trouble from damage to repair: what is shown of it, and how the repair is checked."""
+"""One failure from its cause to its repair: what is shown of it, and how the repair is checked."""
 
 import asyncio
 import shutil
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 import click
+from tabulate import tabulate
 
 from trueup.demo.cluster import Cluster, Failed
 from trueup.messages import Command, printable
@@ -31,7 +32,7 @@ class Scene:
         self._before: dict[str, str] = {}
         self._first = self._shown = 0
 
-    async def damage_done(self, story: str, *jobs: str) -> None:
+    async def failure_caused(self, story: str, *jobs: str) -> None:
         """Tell what has gone wrong with these jobs, and lift the pause."""
         say("wrong", story, "red")
         self._jobs, self._first = jobs, len(self._cluster.commands)
@@ -50,7 +51,7 @@ class Scene:
         await self._cluster.until(claim, repaired)
         await asyncio.sleep(_HOLD_SECONDS)
         if not repaired():
-            raise Failed(f"it did not stay so that {claim}")
+            raise Failed(f"it did not stay true that {claim}")
 
     async def repaired(self, claim: str, holds: Callable[[], object], *commands: str) -> None:
         try:
@@ -76,10 +77,8 @@ class Scene:
         rows += [
             (name, self._before.get(name, "-"), after.get(name, "-")) for name in sorted(self._before | after)
         ]
-        names, befores = (max(len(row[column]) for row in rows) for column in (0, 1))
-        for number, (name, was, now) in enumerate(rows):
-            line = f"{' ' * (_LABEL_WIDTH + 2)}{name:{names}}   {was:{befores}}   {now}"
-            click.secho(line, dim=number == 0)
+        for number, line in enumerate(tabulate(rows, tablefmt="plain", disable_numparse=True).splitlines()):
+            click.secho(" " * (_LABEL_WIDTH + 2) + line, dim=number == 0)
 
     def _view(self) -> dict[str, str]:
         """For each task, the dispatcher's record and the operating system's process."""

@@ -1,4 +1,4 @@
-"""The dispatcher's conversation with Kafka."""
+"""The dispatcher's main loop: events and commands in, records and launches out."""
 
 import asyncio
 import logging
@@ -81,13 +81,15 @@ class Dispatcher:
             await first_to_end(
                 self._plan(client),
                 client.serve(
-                    lambda command: self._obey(client, command), only=self._is_ours, ledger=self._ledger
+                    lambda command: self._handle_command(client, command),
+                    only=self._is_ours,
+                    ledger=self._ledger,
                 ),
                 *(self._listen(topic, reader.batches()) for topic, reader in listeners.items()),
             )
 
     async def _begin_epoch(self, client: Client) -> None:
-        """Send everything afresh. The nodes need no naming: each was learnt from the log that trueup reads."""
+        """Send everything again. The nodes need no naming: each was learnt from the log that trueup reads."""
         records = self._records
         # The clock keeps the epoch rising even when the records were lost, or restored from a backup.
         records.note_progress(epoch=max(records.progress.epoch + 1, int(time.time() * 1000)))
@@ -117,7 +119,7 @@ class Dispatcher:
         # An older command was judged on records that have since been lost. If it still holds, it is tried again.
         return for_scheduler(command) and command.time.timestamp() >= (self._records.progress.began or 0)
 
-    async def _obey(self, client: Client, command: Command) -> None:
+    async def _handle_command(self, client: Client, command: Command) -> None:
         asked = " ".join(part for part in (command.action, command.job, command.task) if part)
         async with self._announcing:
             try:
@@ -159,13 +161,13 @@ class Dispatcher:
             for record in batch:
                 if not any(name == ORIGIN_HEADER for name, _ in record.headers):
                     with suppress(Unreadable):
-                        self._hear(record)
+                        self._note_event(record)
             bookmarks = self._records.progress.bookmarks
             self._records.note_progress(
                 bookmarks=bookmarks | {topic: bookmarks.get(topic, {}) | bookmarks_after(batch)}
             )
 
-    def _hear(self, record: ConsumerRecord) -> None:
+    def _note_event(self, record: ConsumerRecord) -> None:
         event = decode(record.value, headers=record.headers)
         if isinstance(event, Status):
             planning.note_status(self._records, event)

@@ -21,7 +21,7 @@ from trueup.files.policy import parse_settings
 from trueup.messages import Group, JobSettings
 from trueup.messages.codec import describe
 from trueup.messages.fields import Count
-from trueup.messages.mending import mend
+from trueup.messages.normalize import normalize
 from trueup.messages.settings import nearest_name
 
 # Short enough that a task's name, which adds to one of these, is within the contract's limit.
@@ -51,14 +51,16 @@ class _Definition(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _plain_mistakes(cls, given: Any) -> Any:
+    def _check_and_normalize(cls, given: Any) -> Any:
         _refuse_unknown(given, cls)
         if isinstance(given, dict):
             _refuse_unknown(given.get("policy"), JobSettings)
             if isinstance(given.get("command"), str):
                 raise ValueError('command must be a list, such as ["sleep", "60"]: no shell is used')
-            # Only these: elsewhere the keys are the user's own names, which mending would take for fields.
-            given = given | mend({name: given[name] for name in ("kind", "count", "policy") if name in given})
+            # Only these: elsewhere the keys are the user's own names, which `normalize` would take for fields.
+            given = given | normalize(
+                {name: given[name] for name in ("kind", "count", "policy") if name in given}
+            )
         return {} if given is None else given
 
 

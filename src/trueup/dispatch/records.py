@@ -90,7 +90,7 @@ class Progress(_Record, frozen=True):
 R = TypeVar("R", bound=_Record)
 
 
-class Table(Generic[R]):
+class RecordSet(Generic[R]):
     def __init__(self, database: sqlite3.Connection, kind: str, model: type[R]) -> None:
         self._database, self._kind = database, kind
         rows = database.execute("SELECT key, body FROM records WHERE kind = ? ORDER BY rowid", (kind,))
@@ -148,11 +148,11 @@ class Records:
         self._database = open_database(path, _SCHEMA, version=1)
         try:
             self._database.execute("BEGIN")
-            self.jobs = Table(self._database, "job", JobRecord)
-            self.groups = Table(self._database, "group", GroupRecord)
-            self.tasks = Table(self._database, "task", TaskRecord)
-            self.nodes = Table(self._database, "node", NodeRecord)
-            self._progress = Table(self._database, "progress", Progress)
+            self.jobs = RecordSet(self._database, "job", JobRecord)
+            self.groups = RecordSet(self._database, "group", GroupRecord)
+            self.tasks = RecordSet(self._database, "task", TaskRecord)
+            self.nodes = RecordSet(self._database, "node", NodeRecord)
+            self._progress = RecordSet(self._database, "progress", Progress)
             self._database.rollback()
         except (sqlite3.Error, ValidationError) as error:
             self.close()

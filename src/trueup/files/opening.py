@@ -1,8 +1,8 @@
 """Opens a file as text, however it was saved."""
 
-import codecs
 import gzip
 import io
+import json
 import os
 import sys
 import zlib
@@ -32,7 +32,7 @@ def open_text(source: Source) -> Iterator[TextIO]:
                 stream = io.BufferedReader(stream)
             if stream.peek(2).startswith(_GZIP_MAGIC):
                 stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
-            text = io.TextIOWrapper(stream, _encoding(stream.peek(4)[:4]), errors="surrogateescape")
+            text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), errors="surrogateescape")
             stack.callback(text.detach)
             yield text
     except BrokenPipeError:
@@ -54,15 +54,3 @@ def read_text(source: Source, limit: int = MAX_RECORD_BYTES) -> str:
         line = text.count("\n", 0, error.start) + 1
         raise TrueupError(f"{source_name(source)}:{line}: not UTF-8 or UTF-16 text") from None
     return text
-
-
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(start) == 4 and start[0] and start[2] and not (start[1] or start[3]):
-        return "utf-16-le"
-    if len(start) == 4 and start[1] and start[3] and not (start[0] or start[2]):
-        return "utf-16-be"
-    return "utf-8-sig"

@@ -11,7 +11,7 @@ from trueup.errors import TrueupError
 from trueup.files.opening import Source, read_text, source_name
 from trueup.messages.codec import describe
 from trueup.messages.events import Policy
-from trueup.messages.mending import mend
+from trueup.messages.normalize import normalize
 from trueup.messages.settings import JobSettings, nearest_name
 from trueup.messages.text import clipped
 
@@ -41,7 +41,7 @@ def policy_from(settings: Any) -> Policy:
     if not isinstance(settings, dict):
         raise ValueError("a policy is a table of settings, such as grace = 30")
     try:
-        policy = Policy.model_validate(mend(settings))
+        policy = Policy.model_validate(normalize(settings))
     except ValidationError as error:
         raise ValueError(describe(error)) from None
     _refuse_unknown(settings, Policy)

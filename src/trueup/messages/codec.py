@@ -18,7 +18,7 @@ from trueup.messages.internal import (
     OwnerEvent,
 )
 from trueup.messages.limits import MAX_RECORD_BYTES
-from trueup.messages.mending import mend
+from trueup.messages.normalize import normalize
 from trueup.messages.settings import SETTINGS, nearest_name
 from trueup.messages.text import clipped, printable
 from trueup.messages.versions import NEWEST, Rules, rules_of
@@ -85,7 +85,7 @@ def read_fields(
     try:
         event: AnyEvent = types[fields["type"]].__pydantic_validator__.validate_python(fields, context=rules)
     except (KeyError, TypeError, ValidationError):
-        return _read_mended(fields, types, rules)
+        return _read_normalized(fields, types, rules)
     return event
 
 
@@ -114,7 +114,7 @@ def describe(error: ValidationError) -> str:
     return clipped("; ".join(causes), _LONGEST_CAUSE)
 
 
-def _read_mended(fields: dict[str, Any], types: dict[str, type[AnyEvent]], rules: Rules) -> AnyEvent:
+def _read_normalized(fields: dict[str, Any], types: dict[str, type[AnyEvent]], rules: Rules) -> AnyEvent:
     name = fields.get("type")
     if not isinstance(name, str):
         raise Unreadable("type is missing" if name is None else "type is not text")
@@ -125,7 +125,7 @@ def _read_mended(fields: dict[str, Any], types: dict[str, type[AnyEvent]], rules
         hint = f"the nearest is {nearest}" if nearest else f"the types are {', '.join(public)}"
         raise Unreadable(f"there is no event type {clipped(name, 40)!r}; {hint}")
     try:
-        return types[name].model_validate(mend(fields), context=rules)
+        return types[name].model_validate(normalize(fields), context=rules)
     except ValueError as error:
         cause = f"{name}: {describe(error) if isinstance(error, ValidationError) else error}"
     if name in ("job", "group") and rules.unreadable_definitions:
@@ -142,7 +142,7 @@ def _damaged_definition(name: str, fields: dict[str, Any], cause: str) -> AnyEve
     model = DamagedJob if name == "job" else DamagedGroup
     for kept in (("job", "time"), ("job",), ("time",), ()):
         with suppress(ValueError):
-            readable = mend({field: fields.get(field) for field in (name, *kept)})
+            readable = normalize({field: fields.get(field) for field in (name, *kept)})
             return model.model_validate(readable | {"cause": cause, "may_restrain": not harmless})
     return None
 
@@ -152,7 +152,7 @@ def _salvage(name: str, fields: dict[str, Any], cause: str) -> AnyEvent | None:
         # Dropping it would make a task that the scheduler does want look unknown, and get it killed.
         for kept in (("attempt", "time"), ("attempt",), ("time",), ()):
             with suppress(ValueError):
-                readable = mend({field: fields.get(field) for field in ("job", "task", *kept)})
+                readable = normalize({field: fields.get(field) for field in ("job", "task", *kept)})
                 if "attempt" in kept:
                     readable.setdefault("attempt", 0)
                 return DamagedIntent.model_validate(readable | {"cause": clipped(cause)})
@@ -160,12 +160,14 @@ def _salvage(name: str, fields: dict[str, Any], cause: str) -> AnyEvent | None:
         # A node must not look dead for the sake of a label, nor a finished task lost for the sake of a message.
         for dropped in (("labels", "message"), ("labels", "message", "at", "seq")):
             with suppress(ValueError):
-                return EVENT_TYPES[name].model_validate(mend(fields | dict.fromkeys(dropped)))
+                return EVENT_TYPES[name].model_validate(normalize(fields | dict.fromkeys(dropped)))
     entries = fields.get("tasks")
     if name == "inventory" and isinstance(entries, list) and len(entries) <= limits.MAX_INVENTORY_ENTRIES:
         with suppress(ValueError):
-            mended = mend(fields)
-            return Inventory.model_validate(mended | {"tasks": _readable(mended["tasks"]), "partial": True})
+            normalized = normalize(fields)
+            return Inventory.model_validate(
+                normalized | {"tasks": _readable(normalized["tasks"]), "partial": True}
+            )
     return None
 
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from trueup.messages import Command
 from trueup.messages.times import to_millis
-from trueup.simulator import terms
+from trueup.simulator import config
 from trueup.simulator.clock import Clock
 from trueup.simulator.truth import AttemptId, Process, Truth
 
 _HARMFUL = ("kill", "requeue", "cancel", "finalize")
 # A change takes one flight to reach the log, and the sync that puts it into effect another.
-_NEWS_TIME = 2 * terms.MAX_DELAY + terms.PULSE
+_NEWS_TIME = 2 * config.MAX_DELAY + config.PULSE
 _FOR_EVER = 2**62
 
 Ground = tuple[object, ...]
@@ -129,15 +129,16 @@ class Checker:
 
     def _hangs(self, process: Process) -> bool:
         return (
-            not process.running and self._clock.now - process.created >= terms.START_TIMEOUT - terms.MAX_DELAY
+            not process.running
+            and self._clock.now - process.created >= config.START_TIMEOUT - config.MAX_DELAY
         )
 
     def _last_taken_for_dead(self, node: str) -> int:
         """The last time at which the node had been silent for longer than the policy allows."""
-        due = self._heard[node] + terms.HEARTBEAT_TIMEOUT + terms.LOST_AFTER
+        due = self._heard[node] + config.HEARTBEAT_TIMEOUT + config.LOST_AFTER
         for start, end in self._blackouts:
-            if start + terms.MAX_DELAY + terms.HEARTBEAT_TIMEOUT < due <= end:
-                due = end + terms.LOST_AFTER
+            if start + config.MAX_DELAY + config.HEARTBEAT_TIMEOUT < due <= end:
+                due = end + config.LOST_AFTER
         return self._clock.now if due <= self._clock.now else self._silent_until.get(node, 0)
 
     def _is_news(self, happened: int, time: int) -> bool:

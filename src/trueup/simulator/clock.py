@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from trueup.simulator.terms import BEGINNING
+from trueup.simulator.config import BEGINNING
 
 
 class Clock:

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from trueup.messages import Ack, Command, Heartbeat, Inventory, InventoryEntry, Status
+from trueup.simulator.config import PULSE
 from trueup.simulator.network import Link
-from trueup.simulator.terms import PULSE
 from trueup.simulator.truth import AttemptId, Machine, Process
 from trueup.simulator.world import World
 
@@ -64,7 +64,7 @@ class Executor:
         self._orders[order.id] = order
         world.checker.changed()
         self._report(order.id)
-        hangs = world.troubled and world.chance(0.03)
+        hangs = world.faults_active and world.chance(0.03)
         if not hangs and not order.waits_for_release:
             world.clock.after(world.seconds(0.1, 3), self._run, order.id)
 
@@ -101,7 +101,7 @@ class Executor:
             self._run(attempt)
         elif command.action == "probe" or attempt not in self._orders:
             self._report(attempt)
-        elif command.force or not (world.troubled and world.chance(0.2)):
+        elif command.force or not (world.faults_active and world.chance(0.2)):
             world.checker.judge(command)
             self.end(attempt, "killed")
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 
+from trueup.simulator.config import MAX_SKEW, SECOND
 from trueup.simulator.executor import Executor
 from trueup.simulator.journal import Journal, Partition
 from trueup.simulator.scheduler import Scheduler
-from trueup.simulator.terms import MAX_SKEW, SECOND
 from trueup.simulator.truth import Database
 
 Fault = Iterator[int]
@@ -59,7 +59,7 @@ class Faults:
             clock.after(min(lasts, self._ends_at - clock.now), self._continue, fault)
 
     def _back_up(self) -> None:
-        if self._world.troubled:
+        if self._world.faults_active:
             self._backups = [*self._backups, deepcopy(self._scheduler.database)][-_BACKUPS_KEPT:]
             self._world.clock.after(_BACKUP_EVERY, self._back_up)
 
@@ -121,7 +121,7 @@ class Faults:
         yield lasts
 
     def _skew(self, lasts: int) -> Fault:
-        """The clock jumps, and jumps back when it is put right."""
+        """The clock jumps, and jumps back when it is corrected."""
         link = self._random.choice(
             [self._scheduler.link, *(e.link for e in self._scheduler.executors.values())]
         )

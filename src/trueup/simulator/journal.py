@@ -18,7 +18,7 @@ from trueup.kafka.partitioning import job_partitioner
 from trueup.messages import Command, Finding, Start, Tick
 from trueup.messages.internal import AnyEvent, Origin
 from trueup.simulator.clock import Clock
-from trueup.simulator.terms import PULSE
+from trueup.simulator.config import PULSE
 
 _LONGEST_BATCH_WAIT = 40
 

@@ -8,8 +8,8 @@ from typing import Any
 from trueup.messages import Command, Event
 from trueup.messages.times import from_millis, to_millis
 from trueup.simulator.clock import Clock
+from trueup.simulator.config import MAX_DELAY
 from trueup.simulator.journal import Journal
-from trueup.simulator.terms import MAX_DELAY
 
 _USUAL_DELAY = 60
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from random import Random
 
 from trueup.messages import Command, Finding, Policy
-from trueup.simulator import terms
+from trueup.simulator import config
 from trueup.simulator.checker import Violation
 from trueup.simulator.executor import Executor
 from trueup.simulator.faults import Faults
@@ -36,45 +36,45 @@ class Simulation:
         nodes = [f"n{number}" for number in range(_SPARE_NODES if node_faults else random.randint(3, 5))]
         self.world = world = World(random, list(dict.fromkeys([*nodes, *(f.node for f in node_faults)])))
         self.journal = Journal(world.clock, random, random.randint(2, 3), self._publish)
-        self.journal.cluster.append(Policy.model_validate(terms.POLICY))
+        self.journal.cluster.append(Policy.model_validate(config.POLICY))
         self._scheduler = scheduler = Scheduler(world, self._link(), obey)
         for name, machine in world.truth.machines.items():
             scheduler.executors[name] = Executor(world, machine, self._link(), scheduler.hear)
         workload = Workload(scheduler)
         scheduler.announce()
 
-        self._troubled_for = max([terms.TROUBLED_FOR, *(fault.end for fault in node_faults)])
-        self.faults = faults = Faults(scheduler, self.journal, world.clock.now + self._troubled_for)
+        self._faults_last = max([config.FAULTS_LAST, *(fault.end for fault in node_faults)])
+        self.faults = faults = Faults(scheduler, self.journal, world.clock.now + self._faults_last)
         for fault in node_faults:
             world.clock.after(fault.start, faults.begin, fault.kind, fault.end - fault.start, fault.node)
         # Each seed has only some kinds of fault, so that no kind is always hidden behind another.
         kinds = [*faults.others, *([] if node_faults else faults.of_nodes)]
         kinds = random.sample(kinds, random.randint(2, len(kinds)))
         if world.chance(0.3):
-            faults.begin("messages_delayed", self._troubled_for)
-        spells = self._troubled_for // terms.TROUBLED_FOR
+            faults.begin("messages_delayed", self._faults_last)
+        spells = self._faults_last // config.FAULTS_LAST
         for _ in range(random.randint(4, 14) * spells):
-            world.clock.after(random.randrange(self._troubled_for), faults.begin, random.choice(kinds))
+            world.clock.after(random.randrange(self._faults_last), faults.begin, random.choice(kinds))
         for _ in range(random.randint(10, 35) * spells):
-            world.clock.after(random.randrange(self._troubled_for), workload.stir)
+            world.clock.after(random.randrange(self._faults_last), workload.stir)
 
     def run(self) -> Violation | None:
         """Stops soon after the first broken promise, and returns it."""
         world = self.world
         clock, violations = world.clock, world.checker.violations
-        calm_at = self._busy_at = clock.now + self._troubled_for
+        calm_at = self._busy_at = clock.now + self._faults_last
         while clock.now < calm_at and not violations:
-            clock.run_for(min(terms.PULSE, calm_at - clock.now))
-        world.troubled = False
+            clock.run_for(min(config.PULSE, calm_at - clock.now))
+        world.faults_active = False
 
         while not violations:
-            clock.run_for(terms.PULSE)
+            clock.run_for(config.PULSE)
             shortfall = next(shortfalls(world.truth), None)
             if shortfall is not None:
                 self._busy_at = clock.now
-            if self._busy_at > calm_at + terms.SETTLES_WITHIN:
+            if self._busy_at > calm_at + config.SETTLES_WITHIN:
                 violations.append(self._unsettled(shortfall))
-            elif clock.now >= self._busy_at + terms.QUIET_FOR:
+            elif clock.now >= self._busy_at + config.QUIET_FOR:
                 self.settled_in = self._busy_at - calm_at
                 break
         return violations[0] if violations else None

@@ -8,9 +8,9 @@ from typing import Any
 from trueup.messages import Ack, Command, Group, Intent, Job, JobSettings, Node, Sync
 from trueup.messages.fields import NodeState
 from trueup.messages.times import to_millis
+from trueup.simulator.config import PULSE, TASK_RETENTION
 from trueup.simulator.executor import Executor, Order
 from trueup.simulator.network import Link
-from trueup.simulator.terms import PULSE, TASK_RETENTION
 from trueup.simulator.truth import AttemptId, Database, JobRecord, Machine, TaskRecord
 from trueup.simulator.world import World
 

@@ -9,7 +9,7 @@ from trueup.errors import TrueupError
 from trueup.files import read_values
 from trueup.messages.codec import describe
 from trueup.messages.fields import Name
-from trueup.simulator.terms import SECOND
+from trueup.simulator.config import SECOND
 
 FAULTS_IN_A_RUN = 40
 

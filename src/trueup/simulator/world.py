@@ -5,8 +5,8 @@ from random import Random
 
 from trueup.simulator.checker import Checker
 from trueup.simulator.clock import Clock
+from trueup.simulator.config import SECOND
 from trueup.simulator.network import Network
-from trueup.simulator.terms import SECOND
 from trueup.simulator.truth import Machine, Truth
 
 
@@ -17,7 +17,7 @@ class World:
         self.network = Network(self.clock, random)
         self.truth = Truth({name: Machine(name, random.choice(("edge", "core"))) for name in nodes})
         self.checker = Checker(self.truth, self.clock)
-        self.troubled = True
+        self.faults_active = True
         self._names = count(1)
 
     def chance(self, share: float) -> bool:

@@ -10,7 +10,7 @@ const VERDICTS = {
   unknown: "alive with no record",
   exempt: "alive, and left alone because its record cannot be trusted",
 };
-const ASTRAY = ["missing", "unwanted", "unknown", "exempt"];
+const DRIFTED = ["missing", "unwanted", "unknown", "exempt"];
 
 export function draw(state) {
   const { status, query } = state;
@@ -24,7 +24,7 @@ export function draw(state) {
   list("#commands", state.commands, command, none("None has been sent."));
   const partitions = status.partitions.map((each) => ({ ...each, age: age(each.age), old: status.old.includes(each.name) }));
   fill($("#partitions .rows"), partitions, partition);
-  setText($("#tasks h2 span"), query ? "Tasks" : "Tasks astray");
+  setText($("#tasks h2 span"), query ? "Tasks" : "Drifted tasks");
   $("#ask").hidden = !query;
   fill($("#ask"), query ? [query] : [], (what) =>
     el("span.faint", "Finished tasks and old commands are not listed. ", explainLink({ what }, `Look “${what}” up in the log`)));
@@ -44,9 +44,9 @@ function list(selector, { total, rows }, build, empty) {
 
 function glance(status) {
   const { tasks, nodes, commands, workers, sync } = status;
-  const astray = ASTRAY.reduce((sum, name) => sum + tasks[name], 0);
+  const drifted = DRIFTED.reduce((sum, name) => sum + tasks[name], 0);
   const calm = tasks.wanted || tasks.found ? "No drift" : "No tasks";
-  setText($("#headline"), astray ? `${plural(astray, "task")} astray, in ${plural(status.jobs_astray, "job")}` : calm);
+  setText($("#headline"), drifted ? `${plural(drifted, "task")} drifted, in ${plural(status.jobs_astray, "job")}` : calm);
   setText($("#totals"), `${number(tasks.wanted)} wanted, ${number(tasks.found)} found, in ${plural(status.jobs, "job")}`);
   fill($("#drift"), [tasks], bar);
   const shown = Object.keys(VERDICTS).filter((name) => tasks[name] || name !== "exempt");
@@ -85,7 +85,7 @@ function hold(row) {
 }
 
 function job(row) {
-  const tags = ["waiting", ...ASTRAY].filter((name) => row[name]).map((name) => el(`span.tag.${name}`, `${number(row[name])} ${name}`));
+  const tags = ["waiting", ...DRIFTED].filter((name) => row[name]).map((name) => el(`span.tag.${name}`, `${number(row[name])} ${name}`));
   return el("tr",
     el("td.name", explainLink({ what: row.job }, row.job)),
     el("td.number", number(row.wanted)), el("td.number", number(row.found)), el("td.wide", bar(row)), el("td", tags));

@@ -26,7 +26,7 @@ POLICY = {
     "max_attempts": 1000,
     "job_retention": 45,
     "task_retention": TASK_RETENTION / SECOND,
-    # This brake waits for an operator, and the simulated cluster has to mend itself.
+    # This brake waits for an operator, and the simulated cluster has to recover by itself.
     "mass_unknown": 1000,
 }
 
@@ -36,7 +36,7 @@ MAX_DELAY = 10 * SECOND
 """The longest that a message is in flight. trueup's promises need it to be below `grace`."""
 MAX_SKEW = 60 * SECOND
 
-TROUBLED_FOR = 240 * SECOND
+FAULTS_LAST = 240 * SECOND
 SETTLES_WITHIN = 300 * SECOND
 QUIET_FOR = 75 * SECOND
 """Longer than `max_retry` and `start_over` together, so no open command can hide in it."""

@@ -1,4 +1,4 @@
-"""The staying cluster on somebody else's Kafka and workers."""
+"""The continuous demo on an external Kafka, with workers that already run."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from aiokafka.admin import NewTopic
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
 from trueup.client.client import client_for
-from trueup.demo import staying
+from trueup.demo import continuous
 from trueup.demo.cluster import Cluster
 from trueup.demo.machine import Machine
 from trueup.dispatch.announcing import ensure_launch_topic
@@ -27,7 +27,7 @@ _READY_FILE = "trueup-demo.ready"
 _RETRY_SECONDS = 1.0
 
 
-async def visit(machine: Machine) -> None:
+async def run_on_external_kafka(machine: Machine) -> None:
     """Until cancelled."""
     connection, ready = machine.connection, Path(tempfile.gettempdir()) / _READY_FILE
     try:
@@ -40,14 +40,14 @@ async def visit(machine: Machine) -> None:
     await ensure_launch_topic(connection)
     async with client_for(connection) as client:
         cluster = Cluster(machine, client)
-        await staying.settle_in(cluster)
+        await continuous.define_jobs(cluster)
         cluster.start_dispatcher(sync_seconds=1)
-        for node, labels in staying.NODES.items():
+        for node, labels in continuous.NODES.items():
             cluster.start_agent(node, *labels)
-        click.echo("The demo cluster is running, with a trouble every few seconds. Ctrl-C stops it.")
+        click.echo("The demo cluster is running, with a failure every few seconds. Ctrl-C stops it.")
         ready.touch(exist_ok=False)
         try:
-            await staying.make_trouble(cluster)
+            await continuous.cause_failures(cluster)
         finally:
             ready.unlink(missing_ok=True)
 
@@ -71,8 +71,8 @@ async def _claim(link: Link) -> None:
     So it runs only under a prefix that was unused when a demo first came. An empty topic remembers that.
     """
     prefix = link.connection.prefix
-    mark = f"{prefix}.demo"
-    if mark in await partition_counts(link.admin):
+    marker = f"{prefix}.demo"
+    if marker in await partition_counts(link.admin):
         return
     if await _is_in_use(link):
         raise TrueupError(
@@ -80,9 +80,9 @@ async def _claim(link: Link) -> None:
             "run a worker under another --prefix, and give the demo that"
         )
     replicas = min(3, len((await link.admin.describe_cluster())["brokers"]))
-    for _, code, message in (await link.admin.create_topics([NewTopic(mark, 1, replicas)])).topic_errors:
+    for _, code, message in (await link.admin.create_topics([NewTopic(marker, 1, replicas)])).topic_errors:
         if code and for_code(code) is not TopicAlreadyExistsError:
-            raise TrueupError(f"cannot create the topic {mark}: {message or for_code(code).__name__}")
+            raise TrueupError(f"cannot create the topic {marker}: {message or for_code(code).__name__}")
 
 
 async def _is_in_use(link: Link) -> bool:

@@ -1,24 +1,27 @@
 import re
 
+import pytest
+
 from tests.dashboard.serving import state_when
 from tests.demo.test_demo import processes_in
 from tests.operate.site import SYNC, Site
 from tests.support.processes import flags
 from tests.support.waiting import eventually
 
-# The five troubles have a test of their own.
+# The five failures have a test of their own.
 HURRIED = """
 from trueup.cli.main import main
-from trueup.demo import staying, troubles
+from trueup.demo import continuous, failures
 
-troubles.TROUBLES.clear()
-staying.POLICY = staying.POLICY.model_copy(update={"grace": 1})
-staying._TROUBLE_SECONDS = 1
+failures.FAILURES.clear()
+continuous.POLICY = continuous.POLICY.model_copy(update={"grace": 1})
+continuous._FAILURE_SECONDS = 1
 main()
 """
 
 
-async def test_it_stays_up_serves_the_dashboard_and_has_new_troubles_put_right(trueup, scratch):
+@pytest.mark.kafka
+async def test_it_stays_up_serves_the_dashboard_and_has_new_failures_fixed(trueup, scratch):
     demo = trueup.start("demo", "--stay", "--port", 0, program=("-c", HURRIED), env={"TMPDIR": str(scratch)})
     url = (await eventually(lambda: re.search(r"watch +(http://127.0.0.1:\d+/)", demo.stdout), timeout=120))[
         1

@@ -1,4 +1,4 @@
-"""The five troubles, in two acts. What the second must bring depends on state from the first."""
+"""The five failures, in two acts. What the second must bring depends on state from the first."""
 
 
 def intent(job, task, want, node="pool", **fields):

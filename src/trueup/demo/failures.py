@@ -1,4 +1,4 @@
-"""The five troubles. Each sets a job up, breaks it while trueup is paused, and says what must follow."""
+"""The five failures. Each sets a job up, breaks it while trueup is paused, and says what must follow."""
 
 import shutil
 from collections.abc import Awaitable, Callable
@@ -16,8 +16,8 @@ async def unknown_tasks(cluster: Cluster, scene: Scene) -> None:
     await cluster.launch_stray("web", "stray-1", "n1")
     await cluster.launch_stray("web", "stray-2", "n2")
     cluster.define("web", count=2)
-    await cluster.until("web's count is 2", lambda: cluster.told("job", job="web", count=2))
-    await scene.damage_done(
+    await cluster.until("web's count is 2", lambda: cluster.count_events("job", job="web", count=2))
+    await scene.failure_caused(
         "Two web processes start behind the scheduler's back. The job has room for one.", "web"
     )
 
@@ -42,10 +42,10 @@ async def queue_and_pool_disagree(cluster: Cluster, scene: Scene) -> None:
     if running := cluster.process(crashed):
         running.process.kill()
     await cluster.until(
-        "two tasks have failed", lambda: cluster.told("status", job="queue", state="failed") >= 2
+        "two tasks have failed", lambda: cluster.count_events("status", job="queue", state="failed") >= 2
     )
     program.symlink_to(shutil.which(SLEEP[0]) or SLEEP[0])
-    await scene.damage_done(
+    await scene.failure_caused(
         "One task is dropped from the queue but runs on, one crashes, and one dies before it starts.", "queue"
     )
 
@@ -79,11 +79,13 @@ async def too_many_replacements(cluster: Cluster, scene: Scene) -> None:
     await cluster.until(
         "one task has failed, one is lost and the count is 1",
         lambda: (
-            all(cluster.told("status", job="render", state=state) for state in ("failed", "lost"))
-            and cluster.told("job", job="render", count=1)
+            all(cluster.count_events("status", job="render", state=state) for state in ("failed", "lost"))
+            and cluster.count_events("job", job="render", count=1)
         ),
     )
-    await scene.damage_done("One task fails and one is lost, just as the job's count falls to 1.", "render")
+    await scene.failure_caused(
+        "One task fails and one is lost, just as the job's count falls to 1.", "render"
+    )
 
     (kept,) = (task for task in cluster.records().tasks_of("render") if task.slot == 0)
     await scene.repaired(
@@ -91,7 +93,9 @@ async def too_many_replacements(cluster: Cluster, scene: Scene) -> None:
         lambda: (
             cluster.runs("render", 1) and sum(t.wanted for t in cluster.records().tasks_of("render")) == 1
         ),
-        "requeue exited" if cluster.told("status", task=kept.name, state="failed") else "requeue lost",
+        "requeue exited"
+        if cluster.count_events("status", task=kept.name, state="failed")
+        else "requeue lost",
         "cancel surplus",
     )
 
@@ -100,7 +104,7 @@ async def zombie_blocks_successor(cluster: Cluster, scene: Scene) -> None:
     cluster.define("etl", kind="batch", tasks={"extract": {}, "load": {"after": "extract"}})
     await cluster.until(
         "extract runs and load waits",
-        lambda: cluster.runs("etl", 1) and cluster.told("intent", job="etl", want="assigned") >= 2,
+        lambda: cluster.runs("etl", 1) and cluster.count_events("intent", job="etl", want="assigned") >= 2,
     )
     extract, load = cluster.item("etl", "extract"), cluster.item("etl", "load")
 
@@ -109,7 +113,7 @@ async def zombie_blocks_successor(cluster: Cluster, scene: Scene) -> None:
         Status(job="etl", task=extract.name, node=extract.node, state=s) for s in ("complete", "running")
     )
     await cluster.client.publish(*reports)
-    await scene.damage_done(
+    await scene.failure_caused(
         'extract is reported complete, then "running" again, and its process lingers. load waits for it.',
         "etl",
     )
@@ -128,8 +132,8 @@ async def clean_up_deletes_too_much(cluster: Cluster, scene: Scene) -> None:
     for job in ("leftover", "trainer"):
         cluster.define(job, policy={"job_retention": 1})
     cluster.define_group("gpus", "trainer", "gpu=yes")
-    await cluster.until("the group is known", lambda: cluster.told("group", group="gpus"))
-    await scene.damage_done(
+    await cluster.until("the group is known", lambda: cluster.count_events("group", group="gpus"))
+    await scene.failure_caused(
         "Two idle jobs are due for clean-up, but trainer belongs to a group that has no host yet.",
         "leftover",
         "trainer",
@@ -150,7 +154,7 @@ async def clean_up_deletes_too_much(cluster: Cluster, scene: Scene) -> None:
     )
 
 
-TROUBLES: dict[str, Callable[[Cluster, Scene], Awaitable[None]]] = {
+FAILURES: dict[str, Callable[[Cluster, Scene], Awaitable[None]]] = {
     "Tasks that the scheduler does not know": unknown_tasks,
     "The queue and the pool disagree": queue_and_pool_disagree,
     "Too many replacements": too_many_replacements,

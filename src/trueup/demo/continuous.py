@@ -1,4 +1,4 @@
-"""A cluster that stays up, with a small trouble every few seconds. It checks nothing, so you may interfere."""
+"""A cluster that stays up, with a small failure every few seconds. It checks nothing, so you may interfere."""
 
 import asyncio
 import itertools
@@ -12,17 +12,17 @@ import psutil
 from trueup.demo.cluster import Cluster, Failed
 from trueup.messages import Policy
 
-# Slow enough that a trouble can be seen on the dashboard before it is put right.
+# Slow enough that a failure can be seen on the dashboard before it is fixed.
 POLICY = Policy(grace=6, inventory_every=30, backoff=2, max_backoff=4, task_retention=600)
 NODES = {"n1": (), "n2": (), "n3": ("gpu=yes",)}
 
 _COUNTS = {"shop/frontend": 4, "shop/checkout": 2, "search": 3}
 _PROTECTED = "database"
-_TROUBLE_SECONDS = 4.0
+_FAILURE_SECONDS = 4.0
 _MOST_STRAYS = 2
 
 
-async def settle_in(cluster: Cluster) -> None:
+async def define_jobs(cluster: Cluster) -> None:
     await cluster.client.publish(POLICY)
     for job, count in _COUNTS.items():
         cluster.define(job, count=count)
@@ -31,12 +31,12 @@ async def settle_in(cluster: Cluster) -> None:
     cluster.define_group("gpus", "trainer", "gpu=yes")
 
 
-async def make_trouble(cluster: Cluster) -> NoReturn:
-    for trouble in itertools.cycle((_stray, _crash, _resize, _protected_stray, _crash)):
-        await asyncio.sleep(_TROUBLE_SECONDS)
-        if casualty := cluster.machine.casualty():
-            raise Failed(casualty)
-        await trouble(cluster, random.choice(list(_COUNTS)))
+async def cause_failures(cluster: Cluster) -> NoReturn:
+    for failure in itertools.cycle((_stray, _crash, _resize, _protected_stray, _crash)):
+        await asyncio.sleep(_FAILURE_SECONDS)
+        if ended := cluster.machine.ended_program():
+            raise Failed(ended)
+        await failure(cluster, random.choice(list(_COUNTS)))
     raise AssertionError("a cycle has no end")
 
 
