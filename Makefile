@@ -5,13 +5,16 @@ BIN := .venv/bin
 RUNNERS ?= 4
 SIDE_BY_SIDE := --numprocesses $(RUNNERS) --dist loadfile
 
-.PHONY: bench chaos demo test test-live test-containers lint schemas
+.PHONY: bench chaos demo test test-fast test-live test-containers lint schemas
 
 demo: .venv/.installed
 	$(BIN)/trueup demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest $(SIDE_BY_SIDE) -m "not live and not containers" $(ARGS)
+
+test-fast: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses logical --dist loadfile -m "not kafka and not slow and not live and not containers" $(ARGS)
 
 # These need Chromium and npm on PATH, and other people's servers there too or from micromamba.
 test-live: .venv/.installed-dev

@@ -8,6 +8,8 @@ from tests.support.rig import Rig
 from trueup.kafka.connection import Connection
 from trueup.kafka.local import LocalBroker
 
+pytest_plugins = ["tests.support.kafka_marker"]
+
 
 def pytest_configure():
     # A shell's background job ignores SIGINT, and the programs under test would inherit that.

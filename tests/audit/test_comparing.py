@@ -224,6 +224,7 @@ def test_progress_has_the_time_left(cli, export, monkeypatch):
     assert out.endswith("all that follows from it was published.\n")
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_journal(monkeypatch):
     # Small buffers, so that a short journal already fills them.
     monkeypatch.setattr("trueup.audit.replay._STEPS_BETWEEN_FLUSHES", 50)

@@ -43,6 +43,7 @@ def guarded(tmp_path):
         yield Connection(broker.address), Connection(address, properties=LOGIN)
 
 
+@pytest.mark.kafka
 async def test_the_right_to_read_topics_is_enough(guarded, trueup, tmp_path):
     administrator, auditor = guarded
     async with Rig.open(administrator, trueup, tmp_path) as rig:

@@ -11,6 +11,7 @@ from tests.chaos.traffic import Pause, need_of
 from tests.chaos.verdict import Verdict
 
 
+@pytest.mark.kafka
 async def test_a_few_faults(trueup):
     kinds = ["freeze in the commit", "damaged disk", "full disk"]
     arguments = [

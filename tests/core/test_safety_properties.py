@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import get_args
 
+import pytest
 from hypothesis import given
 
 from tests.core.logs import logs, play, random_log, rows, two_partitions
@@ -13,6 +14,8 @@ from trueup.core.state.nodes import Node
 from trueup.messages import Command, Tick
 from trueup.messages.fields import Action
 from trueup.messages.reasons import Reason
+
+pytestmark = pytest.mark.slow
 
 
 def steps(log):

@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+import pytest
 from hypothesis import given, settings
 
 from tests.core.lanes import Forgetful, Interrupted
@@ -14,6 +15,8 @@ from trueup.core.state.jobs import Job, Slot
 from trueup.core.state.nodes import Node
 from trueup.core.state.shard import Totals
 from trueup.messages import Ack
+
+pytestmark = pytest.mark.slow
 
 
 def outputs_of(log, pipeline):

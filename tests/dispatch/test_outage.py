@@ -14,6 +14,7 @@ from trueup.kafka.topics import ensure_topics
 from trueup.messages import Heartbeat, Node
 
 
+@pytest.mark.kafka
 async def test_agent_and_dispatcher_carry_on_and_what_a_client_gave_up_stays_unsent(trueup, tmp_path):
     with LocalBroker(tmp_path / "own") as broker:
         connection = Connection(broker.address)

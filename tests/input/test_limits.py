@@ -55,6 +55,7 @@ def test_a_limit_is_exact_and_its_refusal_states_it(limit):
         decode(orjson.dumps(SIZED[limit](limit + 1)))
 
 
+@pytest.mark.slow
 async def test_records_far_past_the_limits_are_refused_under_the_caps(trueup, tmp_path):
     strangers = {f"not_a_known_name_{number}": 1 for number in range(100)}
     hostile = [

@@ -1,6 +1,8 @@
 import signal
 import socket
 
+import pytest
+
 from tests.support.records import read_records
 from tests.support.waiting import eventually
 from trueup.kafka import local
@@ -21,6 +23,7 @@ async def started(trueup):
     return process, await eventually(lambda: process.stdout.strip())
 
 
+@pytest.mark.kafka
 async def test_the_broker_keeps_its_records_and_never_outlives_its_command(trueup, tmp_path):
     first, address = await started(trueup)
     assert running_broker(tmp_path / "a dir") == address
@@ -49,6 +52,7 @@ async def test_a_port_in_use_gives_one_line(trueup, broker):
     assert process.stderr == f"trueup: cannot listen on {broker.address}: the port is in use or reserved\n"
 
 
+@pytest.mark.kafka
 def test_a_restart_waits_for_the_port_that_a_dying_server_still_holds(tmp_path, monkeypatch):
     dying, free_port = socket.create_server(("127.0.0.1", 0)), local.free_port
     port = dying.getsockname()[1]

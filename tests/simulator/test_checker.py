@@ -15,6 +15,7 @@ def run(seed, fault):
 
 
 @pytest.mark.parametrize("name", BREAKS)
+@pytest.mark.slow
 def test_a_broken_rule_is_caught(name):
     change = BREAKS[name]
     with broken(change):

@@ -15,6 +15,7 @@ from trueup.simulator.trace import NodeFault, read_trace, stretch
 DAY = 86_400_000
 
 
+@pytest.mark.slow
 def test_seeds_that_reach_every_fault_and_action_break_no_promise():
     faults, commands = Counter(), Counter()
     for seed in range(60):

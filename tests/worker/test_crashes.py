@@ -89,6 +89,7 @@ async def test_kill_9_and_sigterm_under_load(rig):
     await rig.expect_kills(tasks)
 
 
+@pytest.mark.kafka
 async def test_a_worker_outlasts_a_crash_of_kafka_and_stops_without_it(trueup, tmp_path):
     tasks = names(200)
     with LocalBroker(tmp_path / "own", properties={"group.min.session.timeout.ms": "1000"}) as broker:

@@ -64,6 +64,7 @@ async def test_an_unreachable_broker_gives_one_line(trueup):
     assert len(process.stderr.splitlines()) == 1
 
 
+@pytest.mark.kafka
 async def test_with_no_broker_set_it_runs_a_local_kafka_and_stops_it_again(trueup, tmp_path):
     worker = trueup.start("run", "--partitions", 2)
     await worker.logged("Ready:", timeout=240)
