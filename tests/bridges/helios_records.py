@@ -15,7 +15,7 @@ def status(second, goal, state, job_id=WEB, host="one"):
     return {"host": host, "timestamp": (START + second) * 1000, "status": task_status(job_id, goal, state)}
 
 
-def group(second, job_id=WEB):
+def group(second, job_id=WEB, event="Finished", success=1):
     selectors = [
         {"label": "role", "operator": "EQUALS", "operand": "web"},
         {"label": "site", "operator": "NOT_IN", "operand": ["lab", "test"]},
@@ -27,10 +27,10 @@ def group(second, job_id=WEB):
         "rolloutOptions": {"token": SECRET},
     }
     return {
-        "eventType": "rollingUpdateStarted",
+        "eventType": f"rollingUpdate{event}",
         "timestamp": (START + second) * 1000,
         "deploymentGroup": definition,
-    }
+    } | ({} if event == "Started" else {"success": success})
 
 
 def hosts(second, site="east", running=(), state="UP"):

@@ -2,7 +2,7 @@
 
 import json
 
-from trueup.bridges.replaying import Replay
+from trueup.bridges.runtime.replaying import ReplayInput
 from trueup.core import Pipeline
 from trueup.messages.times import to_millis
 
@@ -13,7 +13,7 @@ SECRET = "hunter2-not-for-kafka"
 class Replayed:
     def __init__(self, system, paths, run_on=3600, job_pattern=None):
         self.complaints = []
-        timeline = list(Replay(paths, self.complaints.append, system, job_pattern).events(run_on))
+        timeline = list(ReplayInput(paths, self.complaints.append, system, job_pattern).events(run_on))
         self.events = [event for event, _ in timeline]
         pipeline = Pipeline()
         self.outputs = [output for event, time in timeline for output in pipeline.feed(event, time)]

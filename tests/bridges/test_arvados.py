@@ -57,10 +57,35 @@ def test_where_the_queue_and_the_pool_disagree(replay):
 
 def test_work_found_nowhere_is_not_cancelled_while_any_node_is_unknown(replay):
     silent = {"node": "two", "crunch_run_list": None}
-    records = [silent, listing(0, container("a", "Running")), processes(60)]
+    records = [silent, listing(0, *(container(name, "Running") for name in "abc")), processes(60, "b")]
     assert replay("arvados", records).commands == []
-    assert replay("arvados", [*records, processes(61, "a", node="two")]).commands == []
-    assert named(replay("arvados", [*records, processes(61, node="two")])) == [("cancel", "a")]
+    assert replay("arvados", [*records, processes(61, "a", "c", node="two")]).commands == []
+    assert named(replay("arvados", [*records, processes(61, "c", node="two")])) == [("cancel", "a")]
+
+
+def test_an_empty_list_proves_nothing_until_that_node_has_shown_a_process(replay):
+    both = listing(0, container("a", "Running"), container("b", "Running"))
+    blind = replay("arvados", [both, processes(1), processes(60), both | {"time": START + 61}])
+    assert (blind.commands, blind.findings) == ([], ["empty_process_lists"])
+    assert (
+        replay("arvados", [both, processes(1), processes(60, "a", node="two"), processes(61)]).commands == []
+    )
+    assert named(replay("arvados", [both, processes(1, "a"), processes(60)])) == [
+        ("cancel", "a"),
+        ("cancel", "b"),
+    ]
+
+
+def test_another_clusters_containers_are_left_alone(replay):
+    shared = processes(1, "a", "stray")
+    shared["crunch_run_list"] += f"{uuid('b').replace('zzzzz', 'other')}\n"
+    ours = listing(0, container("a", "Running"))
+    assert (
+        named(replay("arvados", [ours, shared]))
+        == named(replay("arvados", [shared, ours]))
+        == [("kill", "stray")]
+    )
+    assert replay("arvados", [listing(0), shared]).commands == []
 
 
 def test_a_process_seen_before_its_new_lock_is_not_killed_as_the_old_one(replay):

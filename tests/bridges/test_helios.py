@@ -21,6 +21,18 @@ def test_the_job_of_an_empty_group_is_kept_and_placed_when_a_first_host_arrives(
     assert replay("helios", [group(0), hosts(60), hosts(90, running=[WEB])]).commands == []
 
 
+def test_a_rollout_is_never_overtaken(replay):
+    settled = [group(0, OLD), hosts(1, running=[OLD]), group(10, event="Started")]
+    step, failed = group(20, event="TaskResult"), group(30, success=0)
+    for later in ([], [step], [step, failed], [failed, step]):
+        assert replay("helios", [*settled, *later], run_on=8 * DAY).commands == []
+    assert replay("helios", [*settled, group(30)]).commands == [("place", "group", "one")]
+    # With nothing to do, both events have one timestamp, and may be read in either order.
+    assert replay("helios", [group(0), group(0, event="Started"), hosts(1)]).commands == [
+        ("place", "group", "one")
+    ]
+
+
 def test_after_an_unreadable_record_no_job_is_reaped(replay):
     result = replay("helios", [{WEB: job(WEB)}, group(0) | {"deploymentGroup": {}}, hosts(0)], run_on=8 * DAY)
     assert (result.commands, len(result.complaints)) == ([], 1)

@@ -25,6 +25,19 @@ def pod(version, second, phase="Running", uid="a", node="one", grace=None, delet
     return {"kind": "Pod", "metadata": about, "spec": spec, "status": {"phase": phase}}
 
 
+def with_containers(record, policy="Never", ended_at=5, **exit_codes):
+    """A container with no exit code is running."""
+    states = {
+        name: {"running": {}}
+        if code is None
+        else {"terminated": {"exitCode": code, "finishedAt": at(ended_at)}}
+        for name, code in exit_codes.items()
+    }
+    record["spec"] |= {"restartPolicy": policy, "containers": [{"name": name} for name in states]}
+    record["status"]["containerStatuses"] = [{"name": name, "state": state} for name, state in states.items()]
+    return record
+
+
 def node(version, second, ready="True", name="one", **spec):
     status = {"conditions": [{"type": "Ready", "status": ready}]}
     return {"kind": "Node", "metadata": metadata(name, version, second), "spec": spec, "status": status}
@@ -98,13 +111,37 @@ TAINTED = {"taints": [{"key": OUT_OF_SERVICE, "effect": "NoExecute"}]}
         (watch(node(1, 0), node(9, 50), deleted=True), True),
         (watch(node(1, 0), node(9, 50, "Unknown", **TAINTED)), True),
         (watch(node(1, 0), node(9, 50, "True", **TAINTED)), False),
-        ([{"kind": "List", "items": [node(9, 50, name="other")]}], True),
+        ([{"kind": "List", "items": [node(9, 50, name="other")]}], False),
         (watch(node(9, 50, name="other")), False),
         ([], False),
     ],
 )
 def test_a_pod_recorded_as_running_on_a_node_that_is_gone_is_cancelled(replay, nodes, gone):
     assert replay("kubernetes", nodes, watch(*STARTED)).commands == [("cancel", "lost", "web-0/a")] * gone
+
+
+@pytest.mark.parametrize(
+    ("owner", "toleration", "stays"),
+    [
+        ("DaemonSet", {}, True),
+        ("Node", {}, True),
+        ("StatefulSet", {"operator": "Exists"}, True),
+        ("StatefulSet", {"key": OUT_OF_SERVICE, "effect": "NoExecute"}, True),
+        ("StatefulSet", {"key": OUT_OF_SERVICE, "value": "another"}, False),
+        ("StatefulSet", {"operator": "Exists", "effect": "NoSchedule"}, False),
+        ("StatefulSet", {"key": "node.kubernetes.io/unreachable", "operator": "Exists"}, False),
+    ],
+)
+def test_what_kubernetes_leaves_on_a_node_that_is_out_of_service_is_left(replay, owner, toleration, stays):
+    running, terminating = pod(4, 1), pod(20, 60, grace=30)
+    for each in (running, terminating):
+        each["metadata"]["ownerReferences"][0]["kind"] = owner
+        each["spec"]["tolerations"] = [toleration] if toleration else []
+    off = watch(node(1, 0), node(9, 50, "Unknown", **TAINTED))
+    assert replay("kubernetes", off, watch(running)).commands == [("cancel", "lost", "web-0/a")] * (not stays)
+    assert ("finalize", "lost", "web-0/a") in replay("kubernetes", off, watch(running, terminating)).commands
+    back = replay("kubernetes", [*off, {"type": "MODIFIED", "object": node(10, 55)}], watch(running))
+    assert (back.commands, [e.state for e in back.events if e.type == "status"][-1]) == ([], "running")
 
 
 def test_files_may_come_in_any_order(replay):
@@ -138,7 +175,7 @@ def test_an_expired_watch_and_a_bad_item_are_reported(replay):
     nameless = {"kind": "Pod", "metadata": {}}
     result = replay("kubernetes", [{"kind": "List", "items": [nameless, 7, pod(2, 0)]}, expired])
     assert [complaint.split(":", 1)[1] for complaint in result.complaints] == [
-        "1: metadata.name is missing; metadata.uid is missing",
+        "1: metadata.name is missing",
         "1: an item is not a JSON object",
         "2: the API server ended with an error: too old resource version",
     ]

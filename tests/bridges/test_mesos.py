@@ -7,6 +7,8 @@ from trueup.errors import TrueupError
 
 FRAMEWORK = {"framework_id": {"value": "hdfs"}}
 HEARTBEAT = {"type": "HEARTBEAT"}
+RESUBSCRIBE = FRAMEWORK | {"type": "SUBSCRIBE", "subscribe": {"framework_info": {"id": {"value": "hdfs"}}}}
+OFFER = {"type": "OFFERS", "offers": {"offers": [{"id": {"value": "o1"}, "agent_id": {"value": "a1"}}]}}
 
 
 def ids(task, agent="a1"):
@@ -60,8 +62,39 @@ def test_nothing_is_killed_until_the_framework_has_named_its_tasks(replay):
     assert replay("mesos", [reconcile(), *STRAY]).commands == []
     new = {"type": "SUBSCRIBE", "subscribe": {"framework_info": {"name": "hdfs"}}}
     assert replay("mesos", [new, *STRAY]).commands == [("kill", "unknown_task", "journal.9")]
-    old = FRAMEWORK | {"type": "SUBSCRIBE", "subscribe": {"framework_info": {"id": {"value": "hdfs"}}}}
-    assert replay("mesos", [old, *STRAY]).commands == []
+    assert replay("mesos", [RESUBSCRIBE, *STRAY]).commands == []
+    assert replay("mesos", [HEARTBEAT, RESUBSCRIBE, *KNOWN, *STRAY]).commands == [
+        ("kill", "unknown_task", "journal.9")
+    ]
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [RESUBSCRIBE, reconcile("journal.1")],
+        [RESUBSCRIBE, launch("journal.1"), launch("journal.2"), KNOWN[0]],
+        [RESUBSCRIBE, reconcile(), update("journal.3", "RUNNING", 0), KNOWN[0]],
+        [RESUBSCRIBE, reconcile("journal.1"), KNOWN[0]],
+        [HEARTBEAT, KNOWN[0]],
+    ],
+    ids=[
+        "one task",
+        "only tasks that could be probed",
+        "it leaves one out",
+        "not the first",
+        "in mid-stream",
+    ],
+)
+def test_a_reconcile_that_may_be_partial_is_not_the_whole_list(replay, records):
+    assert replay("mesos", [*records, *STRAY]).commands == []
+
+
+@pytest.mark.parametrize("sign", [OFFER, launch("journal.3"), update("journal.1", "RUNNING", 20)])
+def test_an_agent_that_returns_is_up(replay, sign):
+    failure = {"type": "FAILURE", "failure": {"agent_id": {"value": "a1"}}}
+    result = replay("mesos", [*KNOWN, failure, sign])
+    assert [event.state for event in result.events if event.type == "node"] == ["down", "up"]
+    assert result.commands == []
 
 
 def test_an_unreadable_call_stops_the_syncs_for_good(replay):

@@ -3,13 +3,19 @@ from tests.bridges.replays import SECRET, START
 SECOND = 10**9
 
 
-def job(stop=False, kill_timeout=5, poststop=False):
+def job(stop=False, kill_timeout=5, poststop=False, count=1, **more):
     tasks = [
         {"Name": "main", "KillTimeout": kill_timeout * SECOND, "Env": {"TOKEN": SECRET}, "Lifecycle": None}
     ]
     tasks += [{"Name": "tidy", "Lifecycle": {"Hook": "poststop"}}] if poststop else []
-    groups = [{"Name": "g", "Count": 1, "ShutdownDelay": None, "Tasks": tasks}]
-    return "Job", {"ID": "web", "Namespace": "default", "Stop": stop, "ModifyIndex": 1, "TaskGroups": groups}
+    groups = [{"Name": "g", "Count": count, "ShutdownDelay": None, "Tasks": tasks}]
+    return "Job", {
+        "ID": "web",
+        "Namespace": "default",
+        "Stop": stop,
+        "ModifyIndex": 1,
+        "TaskGroups": groups,
+    } | more
 
 
 def node(status="ready", name="one", **more):
@@ -26,6 +32,10 @@ def allocation(name, desired, client, second, on="one", **more):
     fields = {"ID": name, "Namespace": "default", "JobID": "web", "TaskGroup": "g", "NodeID": f"{on}-id"}
     fields |= {"NodeName": on, "DesiredStatus": desired, "ClientStatus": client}
     return "Allocation", fields | {"ModifyTime": (START + second) * SECOND, "SignedIdentities": SECRET} | more
+
+
+def evaluation(status="blocked"):
+    return "Evaluation", {"ID": "e1", "JobID": "web", "TriggeredBy": "queued-allocs", "Status": status}
 
 
 def frame(index, topic, fields, kind="Updated", **payload):
@@ -112,6 +122,16 @@ def test_work_recorded_as_running_on_a_node_that_is_gone_is_cancelled(replay):
         assert replay("nomad", [*stream(*RUNNING), gone]).commands == [("cancel", "lost", "old")]
 
 
+def test_a_problem_is_a_finding_once_it_has_outlasted_the_patience(replay):
+    stuck = *RUNNING, allocation("old", "stop", "running", 10), node("down", StatusUpdatedAt=START + 20)
+    result = replay("nomad", stream(*stuck), run_on=3 * 3600)
+    assert (result.commands, result.findings) == ([], ["node_down", "stopped_but_running"])
+    assert result.outputs[-1].time.timestamp() == START + 20 + 120
+    for second, notices in ((100, []), (500, [False, True])):
+        result = replay("nomad", stream(*stuck, allocation("old", "stop", "lost", second)))
+        assert [bool(event.cleared) for event in result.events if event.type == "notice"] == notices
+
+
 def test_a_disconnected_allocation_is_left_to_its_job(replay):
     away = node("disconnected"), allocation("old", "run", "unknown", 20), node("down")
     assert replay("nomad", stream(*RUNNING, *away)).commands == []
@@ -157,7 +177,7 @@ def test_a_status_that_nomad_does_not_have_yet_is_left_alone(replay):
 def test_one_bad_event_does_not_cost_the_rest_of_its_frame(replay):
     both = frame(9, "Allocation", {"ID": "broken"})
     both["Events"] += frame(9, *allocation("old", "stop", "running", 10))["Events"]
-    result = replay("nomad", [*stream(*RUNNING), frame(8, "Evaluation", {}), both, {"kind": "Pod"}])
+    result = replay("nomad", [*stream(*RUNNING), frame(8, "Deployment", {}), both, {"kind": "Pod"}])
     assert result.commands == [("kill", "not_wanted", "old")]
     assert ":7: JobID is missing" in result.complaints[0]
     assert ":8: this is neither a frame of Nomad's" in result.complaints[1]

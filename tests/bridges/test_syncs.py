@@ -1,15 +1,15 @@
 """When a live bridge sends a sync. The system is scripted, since no real one lags on demand."""
 
-import asyncio
 from contextlib import asynccontextmanager, closing
 
 from tests.bridges.test_nomad import RUNNING, allocation, frame
 from tests.support.commands import in_background, open_log
 from tests.support.waiting import eventually
-from trueup.bridges import live
-from trueup.bridges.node_memory import NodeMemory
 from trueup.bridges.nomad.translation import NomadTranslation
-from trueup.bridges.system import System
+from trueup.bridges.runtime import live
+from trueup.bridges.runtime.node_memory import NodeMemory
+from trueup.bridges.runtime.ownership import Ownership
+from trueup.bridges.sdk.live import ClusterIdentity, System
 from trueup.client.client import client_for
 
 
@@ -23,11 +23,12 @@ class Lagging(System):
     async def connect(self, epoch, patience):
         yield NomadTranslation(epoch, patience)
 
-    async def feed(self, sink):
+    async def identity(self):
+        return ClusterIdentity("here")
+
+    async def list_all(self, sink):
         for _, record in RUNNING:
             sink.listed(record)
-        sink.end_listing()
-        await asyncio.Future()
 
     async def catch_up(self, sink):
         self.checks += 1
@@ -41,12 +42,13 @@ async def test_a_sync_waits_until_the_bridge_has_caught_up_and_sent_all_it_has(
 ):
     monkeypatch.setattr(live, "_SYNC_SECONDS", 0.05)
     system, future_epoch = Lagging(), 10**14
-    with closing(NodeMemory(tmp_path / "nodes.db")) as memory:
+    ownership = Ownership(tmp_path / "owner.db", connection, "script")
+    with closing(NodeMemory(tmp_path / "nodes.db")) as memory, closing(ownership):
         memory.keep(future_epoch, [])
         async with open_log(connection) as log, client_for(connection) as client:
             sent, publish = [], client.publish
             monkeypatch.setattr(client, "publish", lambda *events: sent.extend(events) or publish(*events))
-            async with in_background(live.Bridge(system, 0.0, memory, None).run(client)):
+            async with in_background(live.LiveBridge(system, 0.0, memory, ownership, None).run(client)):
                 await eventually(lambda: system.checks > 3, "some checks")
                 assert "sync" not in [event.type for event in sent]
                 system.behind = False

@@ -12,7 +12,7 @@ KILL_A = "2026-01-01 00:00:00Z  kill j a on n1 (not_wanted): running on n1 for 0
 async def test_it_prints_commands_and_with_a_flag_findings(trueup):
     lines = "\n".join([*STOP_A, '{"type":"status","job":"j","task":"x","state":"running"}'])
     plain = await trueup.run("replay", "-", stdin=lines)
-    assert (plain.returncode, plain.stderr) == (0, "")
+    assert (plain.returncode, plain.stderr) == (0, "Read 3 events.\n")
     assert [line.partition(" [")[0] for line in plain.stdout.splitlines()] == [KILL_A]
     both = await trueup.run("replay", "--json", "--findings", "-", stdin=lines)
     assert [json.loads(line)["type"] for line in both.stdout.splitlines()] == ["command", "finding"]

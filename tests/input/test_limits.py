@@ -82,7 +82,7 @@ async def test_records_far_past_the_limits_are_refused_under_the_caps(trueup, tm
 
     assert replay.returncode == 1 and "kill j t" in replay.stdout
     causes = [cause for cause, _ in hostile] + [f"over the limit of {limits.MAX_RECORD_BYTES}"]
-    for number, (complaint, cause) in enumerate(zip(replay.stderr.splitlines(), causes, strict=True), 1):
+    for number, (complaint, cause) in enumerate(zip(replay.stderr.splitlines()[:-1], causes, strict=True), 1):
         assert complaint.startswith(f"f.gz:{number}: ") and cause in complaint and len(complaint) < 400
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from trueup.agent.pool import Pool
 from trueup.audit.export import open_export
-from trueup.bridges.node_memory import NodeMemory
+from trueup.bridges.runtime.node_memory import NodeMemory
 from trueup.cli.main import main
 from trueup.client.ledger import Ledger
 from trueup.core import ClusterStage, JobStage, MemoryStore, Record, Table, reindex

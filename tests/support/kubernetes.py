@@ -22,6 +22,7 @@ class ApiServer:
         self._key = directory / "server.key"
         self._port, self._etcd_port, self._peer_port = free_ports(3)
         self.url = f"https://127.0.0.1:{self._port}"
+        self.etcd_url = f"http://127.0.0.1:{self._etcd_port}"
         self._running = ExitStack()
         self._session = requests.Session()
         self._session.trust_env = False
@@ -120,7 +121,7 @@ class ApiServer:
         (self.directory / "tokens.csv").write_text("\n".join(lines))
 
     def _etcd(self):
-        clients, peers = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._peer_port}"
+        clients, peers = self.etcd_url, f"http://127.0.0.1:{self._peer_port}"
         flags = {
             "data-dir": "etcd",
             "listen-client-urls": clients,
@@ -135,7 +136,7 @@ class ApiServer:
 
     def _api_server(self):
         flags = {
-            "etcd-servers": f"http://127.0.0.1:{self._etcd_port}",
+            "etcd-servers": self.etcd_url,
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",
             "secure-port": self._port,

@@ -6,9 +6,11 @@ import click
 
 from trueup.cli.operating import note, say_json
 from trueup.cli.options import Settings, kafka_options
+from trueup.cli.translating import from_options, run_on_option
 
 if TYPE_CHECKING:
     from trueup.audit.explain import Story
+    from trueup.bridges.runtime.replaying import ReplayInput
 
 
 @click.command("explain", short_help="Tell the story of a command, a task or a job.")
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 @click.option(
     "--last", metavar="N", type=click.IntRange(1), default=200, show_default=True, help="Steps to show."
 )
+@from_options
+@run_on_option
 @click.option("--json", "as_json", is_flag=True, help="Print the story as one line of JSON.")
 @kafka_options
 def command(
@@ -29,14 +33,18 @@ def command(
     job: str | None,
     since: str | None,
     last: int,
+    system: str | None,
+    job_pattern: str | None,
+    run_for: float | None,
     as_json: bool,
     settings: Settings,
 ) -> int:
     """Tell why WHAT was killed, repaired or left alone: a command's id, a job, a task, or JOB/TASK.
 
-    It reads the topics; or FILE, which is an export or files of events.
+    It reads the topics; or FILE, which is an export, files of events or, with --from, a system's records.
     """
     from trueup.audit.explain import explain
+    from trueup.bridges.runtime.replaying import ReplayInput
     from trueup.cli.audit_io import opened, scope_now, sole_export
     from trueup.cli.stories import say_story, story_json
 
@@ -44,7 +52,10 @@ def command(
         raise click.UsageError("--since applies only to Kafka.")
     export, rejected = sole_export(files), 0
     if files and export is None:
-        story, rejected = _from_events(files, what, job, last)
+        timeline = ReplayInput(files, note, system, job_pattern)
+        story, rejected = _from_events(timeline, run_for or 0, what, job, last), timeline.rejected
+    elif system or run_for:
+        raise click.UsageError("--from and --run-on apply only to files of events or of a system's records.")
     else:
         with opened(export, settings, scope_now(since, None)) as evidence:
             story = explain(evidence, what, job, last)
@@ -55,7 +66,7 @@ def command(
     return 1 if rejected else 0
 
 
-def _from_events(files: tuple[str, ...], what: str, job: str | None, last: int) -> tuple["Story", int]:
+def _from_events(timeline: "ReplayInput", run_for: float, what: str, job: str | None, last: int) -> "Story":
     """A story takes several passes, and a pipe gives only one, so the events are kept on disk."""
     import pickle
     import tempfile
@@ -63,12 +74,10 @@ def _from_events(files: tuple[str, ...], what: str, job: str | None, last: int) 
     from contextlib import suppress
 
     from trueup.audit.explain import explain_events
-    from trueup.files.timeline import Timeline
     from trueup.messages.internal import AnyEvent
 
-    timeline = Timeline(files, note)
     with tempfile.TemporaryFile() as kept:
-        for timed in timeline:
+        for timed in timeline.events(run_for):
             pickle.dump(timed, kept)
 
         def events() -> Iterator[tuple[AnyEvent, int]]:
@@ -77,4 +86,4 @@ def _from_events(files: tuple[str, ...], what: str, job: str | None, last: int) 
                 while True:
                     yield pickle.load(kept)
 
-        return explain_events(events, what, job, last), timeline.rejected
+        return explain_events(events, what, job, last)

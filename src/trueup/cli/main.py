@@ -13,6 +13,7 @@ from trueup.errors import TrueupError
 # Each names a module of this package that defines `command`. Help lists them in this order.
 COMMANDS = [
     "demo",
+    "check",
     "run",
     "broker",
     "send",

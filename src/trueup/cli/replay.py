@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from trueup.cli.durations import duration
 from trueup.cli.operating import note, say
-from trueup.cli.translating import from_options
+from trueup.cli.translating import from_options, run_on_option
 from trueup.messages.versions import NEWEST_RULES
 
 if TYPE_CHECKING:
@@ -24,13 +23,7 @@ if TYPE_CHECKING:
     "--policy", metavar="FILE", help="Use this policy (JSON, TOML or YAML) in place of those in the files."
 )
 @from_options
-@click.option(
-    "--run-on",
-    "run_for",
-    metavar="DURATION",
-    callback=duration,
-    help="Let time and syncs go on after the files end, to show what would stay wrong.",
-)
+@run_on_option
 @click.option("--rules", type=click.IntRange(1, NEWEST_RULES), help="Use this version of the rules.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 def command(
@@ -52,7 +45,7 @@ def command(
     from trueup.audit.scope import Scope
     from trueup.audit.scratch import scratch_database
     from trueup.audit.whatif import with_policy
-    from trueup.bridges.replaying import Replay
+    from trueup.bridges.runtime.replaying import ReplayInput
     from trueup.cli.audit_io import sole_export
     from trueup.core import Pipeline
     from trueup.files import read_policy
@@ -66,7 +59,7 @@ def command(
                 "An export is replayed as it is, with no --from, --job-pattern or --run-on."
             )
         return _replay_export(export, replacement, findings, as_json)
-    timeline = Replay(files, lambda complaint: click.echo(complaint, err=True), system, job_pattern)
+    timeline = ReplayInput(files, note, system, job_pattern)
     events = timeline.events(run_for=run_for or 0)
     if replacement is None:
         pipeline = Pipeline(rules=rules or NEWEST_RULES)
@@ -76,6 +69,8 @@ def command(
             comparison = Comparison(database, Scope())
             _print(with_policy(events, partial(_in_place_of, replacement), comparison), findings, as_json)
             _print_changes(comparison, as_json)
+    for line in timeline.closing_lines():
+        note(line)
     return 1 if timeline.rejected else 0
 
 
@@ -116,6 +111,7 @@ def _replay_export(export: str, policy: "Policy | None", findings: bool, as_json
             _print_changes(what_if.comparison, as_json)
     for stop in stops:
         note(stop)
+    note(f"Read an export of {evidence.manifest.prefix}, with about {evidence.manifest.size():,} records.")
     return 1 if stops else 0
 
 

@@ -29,7 +29,7 @@ def command(
     A bad line is reported with its number and the rest are sent; the exit status is then 1. Syncs that follow a
     bad intent are rejected too, since they would make its task look unknown.
     """
-    from trueup.bridges.sending import send_translated
+    from trueup.bridges.runtime.sending import send_translated
     from trueup.client.client import checked_encoding
     from trueup.client.service import hide_kafka_logs
     from trueup.client.stream import EventStream

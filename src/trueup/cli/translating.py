@@ -5,7 +5,16 @@ from typing import Any
 
 import click
 
-from trueup.bridges.systems import SYSTEMS
+from trueup.bridges.registry import bridge_names
+from trueup.cli.durations import duration
+
+run_on_option = click.option(
+    "--run-on",
+    "run_for",
+    metavar="DURATION",
+    callback=duration,
+    help="Let time and syncs go on after the files end, to show what would stay wrong.",
+)
 
 
 def _needs_mesos(context: click.Context, _option: click.Parameter, given: str | None) -> str | None:
@@ -19,7 +28,7 @@ def from_options(function: Callable[..., Any]) -> Callable[..., Any]:
     system = click.option(
         "--from",
         "system",
-        type=click.Choice(SYSTEMS, case_sensitive=False),
+        type=click.Choice(bridge_names(), case_sensitive=False),
         is_eager=True,
         help="The files hold this system's own records.",
     )

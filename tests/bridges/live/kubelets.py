@@ -30,6 +30,11 @@ class Kubelets:
             self.api.send("DELETE", f"/api/v1/nodes/{node}")
         self.api.request("DELETE", f"/apis/apps/v1/namespaces/{self.namespace}/deployments")
         self.api.request("DELETE", f"/apis/apps/v1/namespaces/{self.namespace}/replicasets")
+        self.api.request(
+            "DELETE", f"/apis/batch/v1/namespaces/{self.namespace}/jobs", propagationPolicy="Background"
+        )
+        for name in self.names():
+            self.api.send("PATCH", f"{self.pods}/{name}", {"metadata": {"finalizers": None}})
         self.api.request("DELETE", self.pods, gracePeriodSeconds=0)
 
     def add_node(self):
@@ -51,10 +56,16 @@ class Kubelets:
     def set_ready(self, node, status):
         self.api.request("PATCH", f"/api/v1/nodes/{node}/status", {"status": _ready(status)})
 
-    def run_pod(self, name, node, **metadata):
+    def take_out_of_service(self, node):
+        self.set_ready(node, "Unknown")
+        self.renew(node, ago=60)
+        taints = [{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]
+        self.api.request("PATCH", f"/api/v1/nodes/{node}", {"spec": {"taints": taints}})
+
+    def run_pod(self, name, node, spec=(), **metadata):
         """Returns the names that trueup knows it by."""
         manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name} | metadata}
-        pod = self.api.create(manifest | {"spec": pod_spec(nodeName=node)}, self.namespace)
+        pod = self.api.create(manifest | {"spec": pod_spec(nodeName=node, **dict(spec))}, self.namespace)
         self.set_phase(name, "Running")
         return {"job": f"{self.namespace}/Pod/{name}", "task": f"{name}/{pod['metadata']['uid']}"}
 

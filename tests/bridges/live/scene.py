@@ -2,12 +2,14 @@
 
 import json
 import re
+from contextlib import asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from tests.support.processes import flags
 from tests.support.records import read_json, read_records
 from tests.support.waiting import eventually
-from trueup.bridges.run_on import run_on
+from trueup.bridges.runtime.run_on import run_on
 from trueup.client.client import client_for
 from trueup.core import Pipeline
 from trueup.messages import Policy
@@ -20,6 +22,15 @@ DOCS = Path(__file__).parents[3] / "docs" / "guides"
 def documented(page, language):
     """The code blocks of a page, so that the rights which it lists are the ones that are tested."""
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+@asynccontextmanager
+async def listed(system):
+    """Connect and list, with no Kafka. Gives the translation."""
+    async with system.connect(1, 0) as translation:
+        sink = SimpleNamespace(listed=lambda record: [update.apply() for update in translation.read(record)])
+        await system.list_all(sink)
+        yield translation
 
 
 class Scene:
@@ -54,6 +65,14 @@ class Scene:
 
     async def findings(self):
         return await read_json(self.connection, self.connection.topics.findings)
+
+    async def found(self, **fields):
+        """Wait for such a finding."""
+
+        async def find():
+            return next((each for each in await self.findings() if fields.items() <= each.items()), None)
+
+        return await eventually(find, f"the finding {fields}")
 
     async def corrections(self):
         commands = await read_json(self.connection, self.connection.topics.actions)

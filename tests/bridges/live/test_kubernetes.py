@@ -1,21 +1,27 @@
 """The bridge against a real Kubernetes API server and controllers, with the rights that the docs list."""
 
+import json
 import shutil
 import signal
+import sys
+import time
 
 import pytest
 import yaml
+from aiohttp import web
 
-from tests.bridges.live.kubelets import SECRET, Kubelets
-from tests.bridges.live.scene import documented
+from tests.bridges.live.kubelets import LEASES, SECRET, Kubelets, pod_spec, timestamp
+from tests.bridges.live.proxy import Proxy
+from tests.bridges.live.scene import documented, listed
 from tests.support.commands import command, in_background
 from tests.support.kubernetes import ApiServer
 from tests.support.waiting import eventually
 from trueup.bridges.kubernetes import api
+from trueup.bridges.kubernetes.kubeconfig import Kubeconfig
 from trueup.bridges.kubernetes.records import OUT_OF_SERVICE
 from trueup.bridges.kubernetes.system import Kubernetes
-from trueup.bridges.system import Gap
-from trueup.client import Refused
+from trueup.bridges.sdk.live import Gap, Refused
+from trueup.client import TrueupError
 
 pytestmark = pytest.mark.live
 
@@ -39,6 +45,27 @@ def cluster(server):
     kubelets = Kubelets(server)
     yield kubelets
     kubelets.clear()
+
+
+@pytest.fixture
+async def proxy(server):
+    async with Proxy(server).running() as running:
+        yield running
+
+
+def write_kubeconfig(path, current, user, **servers):
+    """Each server gets a context of its own name."""
+    settings = {"current-context": current, "users": [{"name": path.name, "user": user}]}
+    settings["clusters"] = [{"name": name, "cluster": {"server": url}} for name, url in servers.items()]
+    settings["contexts"] = [
+        {"name": name, "context": {"cluster": name, "user": path.name}} for name in servers
+    ]
+    path.write_text(json.dumps(settings))
+    return path
+
+
+def client_for(server, user):
+    return api.KubernetesApi(Kubeconfig(str(server.kubeconfig(user)), None))
 
 
 def as_user(cluster, user):
@@ -82,9 +109,7 @@ async def test_pods_on_a_lost_node_are_deleted_only_once_it_is_proved_gone(serve
     assert {each["task"] for each in await scene.corrections()} == {stuck["task"]}
     assert cluster.names() == {"stuck", "patient", "wanted"}
 
-    cluster.renew(node, ago=60)
-    taints = [{"key": OUT_OF_SERVICE, "effect": "NoExecute"}]
-    server.request("PATCH", f"/api/v1/nodes/{node}", {"spec": {"taints": taints}})
+    cluster.take_out_of_service(node)
     for action, pod in (("finalize", stuck), ("cancel", patient), ("cancel", wanted)):
         line = await scene.printed(bridge, action=action, result="done", **pod)
         await scene.log.heard("ack", command=line["id"], result="done")
@@ -94,8 +119,7 @@ async def test_pods_on_a_lost_node_are_deleted_only_once_it_is_proved_gone(serve
 async def test_by_default_it_only_says_what_it_would_do(server, cluster, scene):
     node = cluster.add_node()
     pod = cluster.run_pod("web", node)
-    cluster.renew(node, ago=60)
-    server.request("DELETE", f"/api/v1/nodes/{node}")
+    cluster.take_out_of_service(node)
     sent = command("cancel", **pod)
     await scene.log.write(command("cancel", lifetime=-1, **pod), sent, command("probe", **pod))
     observing = await scene.bridge(*as_user(cluster, "observer"), "--observe-only", "--data-dir", "other")
@@ -104,34 +128,48 @@ async def test_by_default_it_only_says_what_it_would_do(server, cluster, scene):
     await scene.log.heard("status", times=3, state="running", **pod)
     heading, answer = bridge.stdout.splitlines()
     assert sent.id in heading
-    assert answer == f"    would: DELETE {cluster.pods}/web with no grace period, if it is unchanged"
+    assert answer.startswith("    would: mark it Failed")
+    assert answer.endswith(f"DELETE {cluster.pods}/web with no grace period, if it is unchanged")
     assert cluster.names() == {"web"}
     assert not scene.log.find("ack")
     assert observing.stdout == ""
 
 
 async def test_a_forced_delete_is_refused_on_any_doubt(server, cluster):
-    ready, silent, deleted, gone = (cluster.add_node() for _ in range(4))
-    pods = {node: cluster.run_pod(node, node) for node in (ready, silent, deleted, gone)}
+    nodes = ready, silent, deleted, leaseless, unseen, off, gone = [cluster.add_node() for _ in range(7)]
+    pods = {node: cluster.run_pod(node, node) for node in nodes}
+    tolerant = cluster.run_pod("tolerant", off, {"tolerations": [{"operator": "Exists"}]})
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "logs", "uid": "1", "controller": True}
+    daemon = cluster.run_pod("daemon", off, ownerReferences=[owner])
+    cluster.take_out_of_service(off)
     held = cluster.run_pod("held", gone, finalizers=["example.com/volume"])
     cluster.delete("held", grace=0)
-    cluster.set_ready(silent, "Unknown")
+    for node in (silent, gone):
+        cluster.set_ready(node, "Unknown")
     server.request(
         "PATCH",
         f"/api/v1/nodes/{ready}",
         {"spec": {"taints": [{"key": OUT_OF_SERVICE, "effect": "NoSchedule"}]}},
     )
-    for node in (ready, silent, gone):
+    for node in (ready, silent, unseen):
         cluster.renew(node, ago=60)
-    for node in (deleted, gone):
-        server.request("DELETE", f"/api/v1/nodes/{node}")
+    server.request("DELETE", f"/api/v1/nodes/{unseen}")
 
-    system = Kubernetes(api.KubernetesApi(str(server.kubeconfig("writer")), None), [cluster.namespace])
-    async with system.connect(1, 0):
+    system = Kubernetes(client_for(server, "writer"), [cluster.namespace])
+    async with listed(system):
+        for node in (deleted, leaseless, gone):
+            server.request("DELETE", f"/api/v1/nodes/{node}")
+        # As the garbage collector does, since a Node owns its Lease.
+        for node in (leaseless, gone):
+            server.request("DELETE", f"{LEASES}/{node}")
         for pod, reason in [
             (pods[ready], "is ready"),
             (pods[silent], "is not proved gone"),
             (pods[deleted], "still renewing its lease"),
+            (pods[leaseless], "was still reporting when the node was last seen"),
+            (pods[unseen], "has never seen"),
+            (tolerant, f"it tolerates {OUT_OF_SERVICE}"),
+            (daemon, "it belongs to a DaemonSet"),
             (held, "example.com/volume"),
             ({"job": "default/Pod/web", "task": "web/1"}, "does not serve the namespace default"),
             (pods[gone] | {"task": "../1"}, "not a pod's name and uid"),
@@ -146,8 +184,186 @@ async def test_a_forced_delete_is_refused_on_any_doubt(server, cluster):
         with pytest.raises(Refused, match="changed while it was being checked"):
             await plan.call()
         assert (await system.plan(command("cancel", **pods[gone]))).call is None
-    assert cluster.names() == {ready, silent, deleted, gone, "held"}
+    assert cluster.names() == {*nodes, "held", "tolerant", "daemon"}
+    assert "Failed" not in [pod["status"]["phase"] for pod in server.request("GET", cluster.pods)["items"]]
+
+
+async def test_a_job_retries_a_pod_that_was_deleted_with_its_node(server, cluster, proxy, tmp_path):
+    controllers, node = server.start_controllers("job"), cluster.add_node()
+    retry_disruptions = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+    template = {"spec": pod_spec(nodeName=node, restartPolicy="Never")}
+    spec = {"backoffLimit": 0, "podFailurePolicy": retry_disruptions, "template": template}
+    server.create(
+        {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": spec}, cluster.namespace
+    )
+    [pod] = await eventually(lambda: server.request("GET", cluster.pods)["items"], "the Job's pod")
+    name, bare = pod["metadata"]["name"], cluster.run_pod("bare", node)
+    cluster.set_phase(name, "Running")
+    cluster.take_out_of_service(node)
+    cancel = command("cancel", job=f"{cluster.namespace}/Job/j", task=f"{name}/{pod['metadata']['uid']}")
+
+    kubeconfig = write_kubeconfig(tmp_path / "config", "a", {"token": "writer"}, a=proxy.url)
+    system = Kubernetes(api.KubernetesApi(Kubeconfig(str(kubeconfig), None)), [])
+    async with listed(system):
+        # A role that may delete, but not patch.
+        proxy.intercept = lambda request: web.Response(status=403) if request.method == "PATCH" else None
+        with pytest.raises(TrueupError, match="patch pods/status"):
+            await (await system.plan(cancel)).call()
+        await (await system.plan(command("cancel", **bare))).call()
+        assert cluster.names() == {name}
+
+        proxy.intercept = lambda request: None
+        await (await system.plan(cancel)).call()
+    await eventually(lambda: cluster.names() and name not in cluster.names(), "the Job's next pod")
+    controllers.kill()
+    assert not server.request("GET", f"/apis/batch/v1/namespaces/{cluster.namespace}/jobs/j")["status"].get(
+        "failed"
+    )
+
+
+async def test_a_node_that_a_proxy_hides_is_not_gone(server, cluster, scene, proxy, tmp_path):
+    node = cluster.add_node()
+    pod = cluster.run_pod("web", node)
+    no_nodes = {
+        "kind": "NodeList",
+        "items": [],
+        "metadata": server.request("GET", "/api/v1/nodes")["metadata"],
+    }
+    answers = {"text": "404 page not found"}
+
+    def hide(request):
+        if request.path == "/api/v1/nodes" and "watch" not in request.query:
+            return web.json_response(no_nodes)
+        return web.Response(status=404, **answers) if node in request.path else None
+
+    proxy.intercept = hide
+    kubeconfig = write_kubeconfig(tmp_path / "config", "a", {"token": "writer"}, a=proxy.url)
+    system = Kubernetes(api.KubernetesApi(Kubeconfig(str(kubeconfig), None)), [cluster.namespace])
+    async with listed(system) as translation:
+        translation.advance(10**13)
+        assert not [event for event in translation.take_events() if event.type == "node"]
+        with pytest.raises(Gap, match="answered 404: 404 page not found"):
+            await system.plan(command("cancel", **pod))
+        answers["text"] = json.dumps({"kind": "Status", "reason": "NotFound", "details": {"name": node}})
+        with pytest.raises(Refused, match="has never seen"):
+            await system.plan(command("cancel", **pod))
+
+
+PLUGIN = """
+import json, pathlib, sys
+print("Please log in", file=sys.stderr)
+print(json.dumps({"kind": "ExecCredential", "status": {"token": pathlib.Path(sys.argv[1]).read_text()}}))
+"""
+
+
+async def test_throttling_and_an_expired_token_cost_no_listing(cluster, scene, proxy, tmp_path):
+    (token := tmp_path / "token").write_text("first")
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable}
+    user = {"exec": plugin | {"args": ["-c", PLUGIN, str(token)]}}
+    proxy.tokens = {"first": "observer"}
+    kubeconfig = write_kubeconfig(tmp_path / "config", "a", user, a=proxy.url)
+    bridge = await scene.bridge(
+        "kubernetes", "--observe-only", "--kubeconfig", kubeconfig, "-n", cluster.namespace
+    )
+    await scene.synced()
+    assert bridge.stderr.count("Please log in") == 1
+
+    refusals = []
+
+    def throttle(request):
+        if request.path == cluster.pods and len(refusals) < 2:
+            refusals.append((time.monotonic(), len(scene.log.find("sync"))))
+            return web.Response(status=429, headers={"Retry-After": "5" if len(refusals) == 1 else "0"})
+        return None
+
+    proxy.intercept, proxy.tokens = throttle, {"second": "observer"}
+    token.write_text("second")
+    proxy.end_watches()
+    await eventually(lambda: refusals, "a 429")
+    await scene.log.heard("status", **cluster.run_pod("web", "node"))
+    await scene.synced()
+
+    (first, syncs_before), (second, syncs_after) = refusals
+    assert second - first >= 5
+    assert syncs_after - syncs_before <= 1, "no sync while a watch is closed"
+    assert bridge.stderr.count("Please log in") == 2
+    assert proxy.requests.count(f"{cluster.pods}?limit=500") == 1
+    assert "WARNING" not in bridge.stderr
+
+
+async def test_the_cluster_is_chosen_once_and_a_prefix_serves_only_one(
+    server, cluster, scene, proxy, tmp_path
+):
+    async with Proxy(server).running() as other:
+        another_id = {"metadata": {"uid": "another"}}
+        other.intercept = lambda request: (
+            web.json_response(another_id) if "kube-system" in request.path else None
+        )
+        user = {"token": "observer"}
+        first = write_kubeconfig(tmp_path / "first", "a", user, a=proxy.url)
+        second = write_kubeconfig(tmp_path / "second", "b", user, b=other.url)
+        arguments, variables = ("kubernetes", "--observe-only"), {"KUBECONFIG": f"{first}:{second}"}
+        bridge = await scene.bridge(*arguments, env=variables)
+        await scene.synced()
+
+        write_kubeconfig(first, "b", user, a=other.url)
+        proxy.intercept = lambda request: web.Response(status=502)
+        await bridge.logged("will list again")
+        proxy.intercept = lambda request: None
+        await bridge.logged("Following", times=2)
+        assert other.requests == []
+        assert await bridge.stop() == 0
+
+        epochs = {event["epoch"] for event in scene.log.find("sync")}
+        for refused in [
+            scene.launch(*arguments, "--data-dir", name, env=variables) for name in ("trueup-data", "new")
+        ]:
+            assert await refused.wait() == 2
+            assert f"belongs to kubernetes at {proxy.url}" in refused.stderr
+        assert {event["epoch"] for event in scene.log.find("sync")} == epochs
+
+        # The same cluster at another address is taken, and another one only on request.
+        direct = await scene.bridge(*arguments, "--kubeconfig", server.kubeconfig("observer"))
+        assert await direct.stop() == 0
+        await scene.bridge(*arguments, "--take-over", env=variables)
+
+
+async def test_check_and_the_bridge_name_what_the_rules_cannot_see(server, cluster, scene, trueup):
+    node = cluster.add_node()
+    cluster.run_pod("healthy", node)
+    cluster.run_pod("leaving", node)
+    cluster.delete("leaving", grace=3600)
+    check = "check", *as_user(cluster, "observer"), "--json", "--patience"
+    healthy = await trueup.run(*check, 0)
+    assert (healthy.returncode, json.loads(healthy.stdout)["read"]["pod"]) == (0, 2)
+
+    held = cluster.run_pod("held", node, finalizers=["example.com/volume"])
+    cluster.set_phase("held", "Succeeded")
+    cluster.delete("held", grace=30)
+    containers = [{"name": name, "image": "example.invalid/app"} for name in ("main", "proxy")]
+    half = cluster.run_pod("half", node, {"restartPolicy": "Never", "containers": containers})
+    states = {
+        "main": {"terminated": {"exitCode": 3, "finishedAt": timestamp(ago=600)}},
+        "proxy": {"running": {}},
+    }
+    statuses = [{"name": name, "state": state} for name, state in states.items()]
+    server.request("PATCH", f"{cluster.pods}/half/status", {"status": {"containerStatuses": statuses}})
+    for patience, kinds in (("5m", ["half_dead"]), (0, ["half_dead", "finalizer_held"])):
+        drifted = await trueup.run(*check, patience)
+        assert (drifted.returncode, [each["kind"] for each in json.loads(drifted.stdout)["problems"]]) == (
+            1,
+            kinds,
+        )
+
+    await scene.worker()
+    await scene.bridge(*as_user(cluster, "observer"), "--observe-only", "--patience", 1)
+    await scene.found(kind="half_dead", **half)
+    assert (
+        "example.com/volume; it ended Succeeded" in (await scene.found(kind="finalizer_held", **held))["why"]
+    )
     server.request("PATCH", f"{cluster.pods}/held", {"metadata": {"finalizers": None}})
+    await scene.log.heard("notice", cleared=True, **held)
+    assert await scene.corrections() == []
 
 
 async def test_it_lists_afresh_after_a_restart_or_an_expired_watch(server, cluster, scene):
@@ -182,7 +398,7 @@ async def test_it_lists_afresh_after_a_restart_or_an_expired_watch(server, clust
     assert scene.log.find("node", node=leaving)[-1]["state"] == "gone"
     assert await scene.in_an_hour() == {"node_down"}
 
-    client = api.KubernetesApi(str(server.kubeconfig("observer")), None)
+    client = client_for(server, "observer")
     async with client.opened():
         with pytest.raises(Gap, match="too old resource version"):
             await anext(client.watch(cluster.pods, old_version))
@@ -191,7 +407,7 @@ async def test_it_lists_afresh_after_a_restart_or_an_expired_watch(server, clust
 async def test_a_watch_that_ends_in_good_order_goes_on_where_it_stopped(server, cluster, monkeypatch):
     monkeypatch.setattr(api, "_WATCH_SECONDS", 1)
     version = server.request("GET", cluster.pods)["metadata"]["resourceVersion"]
-    client, changes = api.KubernetesApi(str(server.kubeconfig("observer")), None), []
+    client, changes = client_for(server, "observer"), []
 
     async def follow():
         async for event in client.watch(cluster.pods, version):
@@ -219,9 +435,9 @@ async def test_in_a_pod_it_uses_its_account_and_lists_page_by_page(server, clust
     variables = {"HOME": tmp_path, "KUBECONFIG": "", "KUBERNETES_SERVICE_HOST": "127.0.0.1"}
     for name, value in (variables | {"KUBERNETES_SERVICE_PORT": server.url.rpartition(":")[2]}).items():
         monkeypatch.setenv(name, str(value))
-    monkeypatch.setattr(api, "PAGE_SIZE", 2)
+    monkeypatch.setattr(api, "_PAGE_SIZE", 2)
 
-    client = api.KubernetesApi(None, None, account=tmp_path)
+    client = api.KubernetesApi(Kubeconfig(None, None, account=tmp_path))
     async with client.opened():
         pages = [
             [pod["metadata"]["name"] for pod in page["items"]] async for page in client.pages(cluster.pods)

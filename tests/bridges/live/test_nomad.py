@@ -1,5 +1,6 @@
 """The bridge against a real Nomad, with the rights that the docs list."""
 
+import json
 import signal
 import uuid
 from contextlib import contextmanager
@@ -9,9 +10,8 @@ import pytest
 from tests.bridges.live.nomad_cluster import NomadCluster
 from tests.bridges.live.scene import documented
 from tests.support.waiting import eventually
-from trueup.bridges.live import Feed
 from trueup.bridges.nomad import api, system
-from trueup.bridges.system import Gap
+from trueup.bridges.sdk.live import Gap
 
 pytestmark = pytest.mark.live
 
@@ -46,6 +46,9 @@ class Namespace:
         return self.cluster.request(method, path, body, namespace=self.name, **query)
 
     async def run(self, job, count=1, version=0, script="exec sleep 300", node=None, kill_timeout=1):
+        return await self.settled(job, count, self.register(job, count, version, script, node, kill_timeout))
+
+    def register(self, job, count=1, version=0, script="exec sleep 300", node=None, kill_timeout=1, **more):
         task = {
             "Name": "main",
             "Driver": "raw_exec",
@@ -53,12 +56,13 @@ class Namespace:
         }
         task |= {"Env": {"TOKEN": SECRET, "VERSION": str(version)}, "KillTimeout": kill_timeout * SECOND}
         task |= {"Resources": {"CPU": 20, "MemoryMB": 32}, "LogConfig": {"Disabled": True}}
-        group = {"Name": "group", "Count": count, "Tasks": [task], "Update": {"MaxParallel": 0}}
+        group = {"Name": "group", "Count": count, "Tasks": [task], "Update": {"MaxParallel": 0}} | more
         definition = {"ID": job, "Namespace": self.name, "TaskGroups": [group]}
         if node is not None:
             definition["Constraints"] = [{"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": node}]
-        newest = self.request("POST", "jobs", {"Job": definition})["JobModifyIndex"]
+        return self.request("POST", "jobs", {"Job": definition})["JobModifyIndex"]
 
+    async def settled(self, job, count, newest):
         def settled():
             live = [
                 each
@@ -220,20 +224,79 @@ async def test_commands_that_contradict_nomad_are_refused(nomad, scene):
     assert scene.log.find("job", job=f"{nomad.name}/slow")[-1]["policy"]["exit_grace"] == 25
 
 
+async def test_a_new_namespace_and_a_collected_node_are_seen(nomad, scene):
+    bridge = await scene.bridge("nomad", "--observe-only", env=nomad.reader)
+    later = Namespace(nomad.cluster)
+    [allocation] = await later.run("web", node="client-1")
+    await scene.log.heard("status", task=allocation, state="running")
+    later.request("DELETE", "job/web", purge="true")
+
+    with nomad.frozen("client-2"):
+        down = await scene.log.heard("node", state="down")
+
+        def collected():
+            nomad.request("PUT", "system/gc")
+            return len(nomad.request("GET", "nodes")) == 1
+
+        await eventually(collected, "Nomad to collect the node")
+        await scene.log.heard("node", node=down["node"], state="gone")
+    assert "WARNING" not in bridge.stderr
+    assert len(scene.log.find("sync")[-1]["bridge"]["ids"]) == 1
+
+
+async def test_check_names_wrong_counts_but_not_what_nomad_is_working_on(nomad, scene, trueup):
+    async def check(patience=0):
+        process = await trueup.run(
+            "check", "nomad", "-n", nomad.name, "--json", "--patience", patience, env=nomad.reader
+        )
+        problems = json.loads(process.stdout)["problems"]
+        assert process.returncode == bool(problems)
+        return [(each["kind"], each["job"].removeprefix(f"{nomad.name}/")) for each in problems]
+
+    def failed(job):
+        return [
+            each
+            for each in nomad.request("GET", f"job/{job}/allocations")
+            if each["ClientStatus"] == "failed"
+        ]
+
+    await nomad.run("web", 2)
+    nomad.register("no-room", node="nowhere")
+    failing = {"script": "exit 1", "RestartPolicy": {"Attempts": 0, "Mode": "fail"}}
+    nomad.register(
+        "delayed", **failing, ReschedulePolicy={"Delay": 600 * SECOND, "DelayFunction": "constant"}
+    )
+    await eventually(
+        lambda: [each for each in failed("delayed") if each["FollowupEvalID"]], "a delayed reschedule"
+    )
+    assert await check() == []
+
+    nomad.register("given-up", **failing, ReschedulePolicy={"Attempts": 0, "Unlimited": False})
+    await eventually(lambda: failed("given-up"), "a failure")
+    with nomad.scheduler_paused():
+        nomad.register("web", 1)
+        assert await check() == [("under_count", "given-up"), ("over_count", "web")]
+        assert await check("5m") == []
+        await scene.bridge("nomad", "-n", nomad.name, "--observe-only", "--patience", 0, env=nomad.reader)
+        await scene.log.heard("notice", kind="over_count", job=f"{nomad.name}/web")
+    await scene.log.heard("notice", kind="over_count", cleared=True)
+    assert await scene.in_an_hour() == {"over_count", "under_count"}
+
+
 async def test_a_token_that_nomad_meets_with_silence_is_named(nomad, monkeypatch):
     monkeypatch.setattr(system, "REQUEST_SECONDS", 1)
     everywhere = system.Nomad(nomad.writer, [])
-    async with everywhere.connect(1, 0) as mirror:
+    async with everywhere.connect(1, 0):
         with pytest.raises(Gap, match="NOMAD_TOKEN must have read-job there, or give -n"):
-            await everywhere.feed(Feed(everywhere, mirror, None))
+            await everywhere.follow(None)
 
 
 async def test_listings_are_read_page_by_page(nomad, monkeypatch):
     allocations = await nomad.run("web", 3)
-    monkeypatch.setattr(api, "PAGE_SIZE", 2)
+    monkeypatch.setattr(api, "_PAGE_SIZE", 2)
     client = api.NomadApi(nomad.reader)
     async with client.opened():
-        pages = [page async for page in client.pages("allocations", nomad.name)]
+        pages = [page async for page in client.pages("allocations", namespace=nomad.name)]
     assert [len(page) for page in pages] == [2, 1]
     assert {each["ID"] for page in pages for each in page} == set(allocations)
 

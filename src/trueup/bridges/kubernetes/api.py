@@ -1,25 +1,34 @@
 """The Kubernetes API, as plain JSON: building the library's models would cost more than all the rest."""
 
-import os
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from pathlib import Path
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import quote
 
 import aiohttp
 import orjson
-from kubernetes_asyncio.client import ApiClient, Configuration
-from kubernetes_asyncio.config import load_incluster_config, load_kube_config
+from yarl import URL
 
-from trueup.bridges.system import PAGE_SIZE, REQUEST_SECONDS, Gap, json_lines, reaching
-from trueup.bridges.translation import Fields
-from trueup.client import Refused, TrueupError
-from trueup.messages.text import clipped
+from trueup.bridges.kubernetes.kubeconfig import Access, Kubeconfig
+from trueup.bridges.sdk import Fields, TrueupError, clipped
+from trueup.bridges.sdk.live import Gap, Refused, json_lines, reaching
 
-SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_PAGE_SIZE = 500
+_REQUEST_SECONDS = 15.0
 # The server ends a watch after this long, so a longer silence is a dead connection.
 _WATCH_SECONDS = 60
+# As many as kubectl makes.
+_RETRIES = 10
+_LONGEST_WAIT_SECONDS = 600
+
+
+class Throttled(Gap):
+    """The server has asked again and again for the request to be made later."""
+
+
+class Forbidden(TrueupError):
+    """The user may not make this change."""
 
 
 def path_of(resource: str, namespace: str | None = None, name: str | None = None) -> str:
@@ -29,39 +38,47 @@ def path_of(resource: str, namespace: str | None = None, name: str | None = None
 
 
 class KubernetesApi:
-    def __init__(self, kubeconfig: str | None, context: str | None, account: Path = SERVICE_ACCOUNT) -> None:
-        self._kubeconfig, self._context, self._account = kubeconfig, context, account
-        self._client: ApiClient
-        self.name = "Kubernetes"
+    def __init__(self, kubeconfig: Kubeconfig) -> None:
+        self._kubeconfig = kubeconfig
+        self._access: Access | None = None
+        self._renewing = asyncio.Lock()
+        self._session: aiohttp.ClientSession
+        self.address, self.name = "", "Kubernetes"
+        self.watching: set[str] = set()
+        """The paths whose watches are open now."""
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        """The settings are read again each time, which renews a credential plugin's token."""
-        configuration = Configuration()
+        self.address = str(URL((await self._current_access()).server).with_user(None))
+        self.name = f"Kubernetes at {self.address}"
         try:
-            await self._load(configuration)
-            self._client = ApiClient(configuration)
-        except Gap:
-            raise
-        except Exception as error:
-            # The library lets out whatever its parsers raise, and YAML's errors quote the file, secrets and all.
-            cause = str(error).partition("\n")[0] or type(error).__name__
-            raise Gap(f"cannot use the Kubernetes settings: {clipped(cause)}") from None
-        self.name = f"Kubernetes at {configuration.host}"
-        async with self._client:
-            yield
+            async with aiohttp.ClientSession(trust_env=True) as self._session:
+                yield
+        finally:
+            # Files may have a new certificate by the next time. A plugin is not asked to log in again.
+            if self._access is not None and self._access.expires is None:
+                self._access = None
 
     async def get(self, path: str, **query: str) -> Any:
-        """None if there is no such thing."""
+        """None only if the API server itself says that there is no such object. A proxy's 404 is an error."""
         with reaching(self.name):
             async with await self._request("GET", path, query) as response:
-                if response.status == 404:
+                if await _names_as_missing(response, path):
+                    return None
+                await self._check(response)
+                return orjson.loads(await response.read())
+
+    async def get_if_shown(self, path: str) -> Any:
+        """None if the user may not see it, or something in between hides it."""
+        with reaching(self.name):
+            async with await self._request("GET", path, {}) as response:
+                if response.status in (403, 404):
                     return None
                 await self._check(response)
                 return orjson.loads(await response.read())
 
     async def pages(self, path: str) -> AsyncIterator[Fields]:
-        query = {"limit": str(PAGE_SIZE)}
+        query = {"limit": str(_PAGE_SIZE)}
         while True:
             page = await self.get(path, **query)
             if not isinstance(page, dict) or "resourceVersion" not in page.get("metadata", {}):
@@ -72,74 +89,127 @@ class KubernetesApi:
             query["continue"] = token
 
     async def watch(self, path: str, version: str) -> AsyncIterator[Fields]:
-        """Every change after `version`. A watch that the server ends in good order is taken up where it stopped."""
-        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS)}
-        timeout = aiohttp.ClientTimeout(connect=REQUEST_SECONDS, sock_read=_WATCH_SECONDS + REQUEST_SECONDS)
+        """Every change after `version`. A watch that is ended in good order, or put off, goes on where it stopped."""
         while True:
-            with reaching(self.name):
-                response = await self._request(
-                    "GET", path, query | {"resourceVersion": version}, timeout=timeout
-                )
-                async with response:
-                    await self._check(response)
-                    async for event in json_lines(response):
-                        # 410 Gone comes this way, inside an answer of 200.
-                        if event["type"] == "ERROR":
-                            raise Gap(
-                                f"{self.name} ended the watch of {path}: {event['object'].get('message')}"
-                            )
-                        version = event["object"]["metadata"]["resourceVersion"]
-                        yield event
+            with suppress(Throttled):
+                async for event in self._watch_once(path, version):
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    yield event
 
-    async def force_delete(self, path: str, uid: str, version: str) -> None:
-        body = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid, "resourceVersion": version}}
+    async def patch_status(self, path: str, patch: Fields) -> None:
+        kind = "application/strategic-merge-patch+json"
+        await self._change("PATCH", path, patch, subresource="/status", content_type=kind)
+
+    async def force_delete(self, path: str, preconditions: Fields) -> None:
+        await self._change("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": preconditions})
+
+    async def _watch_once(self, path: str, version: str) -> AsyncIterator[Fields]:
+        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS)}
+        timeout = aiohttp.ClientTimeout(connect=_REQUEST_SECONDS, sock_read=_WATCH_SECONDS + _REQUEST_SECONDS)
         with reaching(self.name):
-            async with await self._request("DELETE", path, {}, body=body) as response:
-                if response.status == 409:
-                    raise Refused("the pod changed while it was being checked")
-                if response.status not in (200, 202, 404):
-                    raise TrueupError(await self._complaint(response))
+            async with await self._request(
+                "GET", path, query | {"resourceVersion": version}, timeout=timeout
+            ) as response:
+                await self._check(response)
+                self.watching.add(path)
+                try:
+                    async for event in json_lines(response):
+                        if event["type"] == "ERROR":
+                            break
+                        yield event
+                    else:
+                        return
+                finally:
+                    self.watching.discard(path)
+        # 410 Gone comes this way, inside an answer of 200, and so may a 429.
+        status = event["object"]
+        if status.get("code") != 429:
+            raise Gap(f"{self.name} ended the watch of {path}: {status.get('message')}")
+        await _wait(str(status.get("details", {}).get("retryAfterSeconds")))
 
-    async def _load(self, configuration: Configuration) -> None:
-        files = self._kubeconfig or os.environ.get("KUBECONFIG")
-        default = Path("~/.kube/config").expanduser()
-        if files or default.exists():
-            files = files or str(default)
-            if not any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
-                raise Gap(f"there is no kubeconfig at {files}")
-            await load_kube_config(files, self._context, configuration, persist_config=False)
-        elif os.environ.get("KUBERNETES_SERVICE_HOST") and self._context is None:
-            token, certificate = str(self._account / "token"), str(self._account / "ca.crt")
-            load_incluster_config(configuration, token_filename=token, cert_filename=certificate)
-        else:
-            raise Gap("found no kubeconfig, and this is not a pod: give --kubeconfig, or set KUBECONFIG")
-
-    async def _request(
+    async def _change(
         self,
         method: str,
         path: str,
-        query: dict[str, str],
-        body: Fields | None = None,
-        timeout: aiohttp.ClientTimeout | None = None,
+        body: Fields,
+        subresource: str = "",
+        content_type: str = "application/json",
+    ) -> None:
+        with reaching(self.name):
+            async with await self._request(
+                method, path + subresource, {}, content_type, data=orjson.dumps(body)
+            ) as response:
+                if response.status == 409:
+                    raise Refused("the pod changed while it was being checked")
+                if response.status not in (200, 202) and not await _names_as_missing(response, path):
+                    # The failure is the command's, not the watch's.
+                    failure = Forbidden if response.status == 403 else TrueupError
+                    raise failure(await self._complaint(response))
+
+    async def _current_access(self, rejected: Access | None = None) -> Access:
+        async with self._renewing:
+            if self._access is None or self._access is rejected or self._access.expired:
+                self._access = await self._kubeconfig.access()
+            return self._access
+
+    async def _request(
+        self, method: str, path: str, query: dict[str, str], content_type: str | None = None, **options: Any
     ) -> aiohttp.ClientResponse:
-        response: aiohttp.ClientResponse = await self._client.call_api(
-            path,
-            method,
-            query_params=list(query.items()),
-            header_params={"Accept": "application/json"},
-            body=body,
-            auth_settings=["BearerToken"],
-            _preload_content=False,
-            _request_timeout=timeout or REQUEST_SECONDS,
-        )
-        return response
+        options.setdefault("timeout", aiohttp.ClientTimeout(total=_REQUEST_SECONDS))
+        rejected, retries = None, 0
+        while True:
+            access = await self._current_access(rejected)
+            headers = {"Accept": "application/json", "Authorization": access.authorization}
+            response = await self._session.request(
+                method,
+                access.server + path,
+                params=query,
+                headers={
+                    name: value for name, value in (headers | {"Content-Type": content_type}).items() if value
+                },
+                ssl=access.tls,
+                server_hostname=access.server_name if access.server.startswith("https") else None,
+                proxy=access.proxy,
+                allow_redirects=False,
+                **options,
+            )
+            retry_after = response.headers.get("Retry-After")
+            if response.status == 401 and rejected is None:
+                response.release()
+                rejected = access
+            elif response.status == 429 or (response.status >= 500 and retry_after):
+                async with response:
+                    complaint = await self._complaint(response)
+                await _wait(retry_after)
+                if (retries := retries + 1) > _RETRIES:
+                    raise Throttled(complaint)
+            else:
+                return response
 
     async def _check(self, response: aiohttp.ClientResponse) -> None:
         if response.status != 200:
             raise Gap(await self._complaint(response))
 
     async def _complaint(self, response: aiohttp.ClientResponse) -> str:
-        text = await response.text(errors="replace")
-        if response.content_type == "application/json":
-            text = str(orjson.loads(text).get("message"))
+        text = str((await _status_of(response)).get("message") or await response.text(errors="replace"))
         return f"{self.name} answered {response.status}: {clipped(' '.join(text.split()), 300)}"
+
+
+async def _wait(retry_after: str | None) -> None:
+    seconds = int(retry_after) if retry_after and retry_after.isdecimal() else 1
+    await asyncio.sleep(min(max(seconds, 0.1), _LONGEST_WAIT_SECONDS))
+
+
+async def _status_of(response: aiohttp.ClientResponse) -> Fields:
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(status := orjson.loads(await response.read()), dict):
+            return status
+    return {}
+
+
+async def _names_as_missing(response: aiohttp.ClientResponse, path: str) -> bool:
+    if response.status != 404:
+        return False
+    status = await _status_of(response)
+    name = (status.get("details") or {}).get("name")
+    return status.get("reason") == "NotFound" and path.endswith(f"/{quote(str(name), safe='')}")

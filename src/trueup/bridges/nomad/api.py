@@ -10,15 +10,15 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from trueup.bridges.system import PAGE_SIZE, REQUEST_SECONDS, Gap, json_lines, reaching
-from trueup.bridges.translation import Fields
-from trueup.errors import TrueupError
-from trueup.messages.text import clipped
+from trueup.bridges.sdk import Fields, TrueupError, clipped
+from trueup.bridges.sdk.live import Gap, json_lines, reaching
 
+REQUEST_SECONDS = 15.0
+_PAGE_SIZE = 500
 _DEFAULT_ADDRESS = "http://127.0.0.1:4646"
-# Nomad sends `{}` every 10 s.
-_STREAM_SILENCE_SECONDS = 25.0
-_TOPICS = ("Job", "Allocation", "Node")
+# Nomad sends `{}` every 30 s. One may be late.
+_STREAM_SILENCE_SECONDS = 65.0
+_TOPICS = ("Job", "Allocation", "Evaluation", "Node")
 
 
 class NomadApi:
@@ -28,6 +28,8 @@ class NomadApi:
         self._environ = {name: value.strip() for name, value in environ.items() if value.strip()}
         self._base, self._socket = _address(self._environ.get("NOMAD_ADDR", _DEFAULT_ADDRESS))
         self.name = f"Nomad at {self._socket or self._base.with_user(None)}"
+        region = self._environ.get("NOMAD_REGION")
+        self.address = self.name.removeprefix("Nomad at ") + (f" in {region}" if region else "")
         self._session: aiohttp.ClientSession
         _tls(self._environ)
 
@@ -43,19 +45,28 @@ class NomadApi:
         if token := self._environ.get("NOMAD_TOKEN"):
             headers["X-Nomad-Token"] = token
         user, colon, password = self._environ.get("NOMAD_HTTP_AUTH", "").partition(":")
-        base = self._base.with_user(user).with_password(password) if colon else self._base
-        self._url = base / "v1"
+        self._url = self._base.with_user(user).with_password(password) if colon else self._base
         async with aiohttp.ClientSession(connector=connector, headers=headers) as self._session:
             yield
 
     async def get(self, *path: str, **query: str) -> Any:
-        """None if there is no such thing."""
+        """None only if Nomad itself says that there is no such thing. A proxy's 404 is an error."""
         with reaching(self.name):
             async with await self._request("GET", path, list(query.items())) as response:
-                return None if response.status == 404 else await self._body(response)
+                if response.status == 404 and "X-Nomad-Index" in response.headers:
+                    return None
+                return await self._body(response)
 
-    async def pages(self, kind: str, namespace: str | None = None) -> AsyncIterator[list[Fields]]:
-        query = {"per_page": str(PAGE_SIZE)} | ({"namespace": namespace} if namespace else {})
+    async def key_ids(self) -> frozenset[str]:
+        """The ids of the cluster's public signing keys. There are none before Nomad 1.7."""
+        with reaching(self.name):
+            async with await self._request("GET", (".well-known", "jwks.json"), [], root="") as response:
+                if response.status in (301, 302, 307, 403, 404):
+                    return frozenset()
+                return frozenset(key["kid"] for key in (await self._body(response)).get("keys") or ())
+
+    async def pages(self, kind: str, **filters: str) -> AsyncIterator[list[Fields]]:
+        query = {"per_page": str(_PAGE_SIZE)} | filters
         while True:
             with reaching(self.name):
                 async with await self._request("GET", (kind,), list(query.items())) as response:
@@ -90,7 +101,12 @@ class NomadApi:
             raise TrueupError(str(gap)) from None
 
     async def _request(
-        self, method: str, path: tuple[str, ...], query: list[tuple[str, str]], **options: Any
+        self,
+        method: str,
+        path: tuple[str, ...],
+        query: list[tuple[str, str]],
+        root: str = "v1",
+        **options: Any,
     ) -> aiohttp.ClientResponse:
         if region := self._environ.get("NOMAD_REGION"):
             query = [*query, ("region", region)]
@@ -98,7 +114,7 @@ class NomadApi:
         if self._base.scheme == "https":
             options["server_hostname"] = self._environ.get("NOMAD_TLS_SERVER_NAME")
         # A redirect would take the token to another host.
-        url = self._url.joinpath(*path).with_query(query)
+        url = self._url.joinpath(*filter(None, (root, *path))).with_query(query)
         return await self._session.request(method, url, allow_redirects=False, **options)
 
     async def _body(self, response: aiohttp.ClientResponse) -> Any:

@@ -5,10 +5,9 @@ from functools import partial
 
 from trueup.bridges.nomad import records
 from trueup.bridges.nomad.api import NomadApi
-from trueup.bridges.system import Plan
-from trueup.client import Refused
+from trueup.bridges.sdk import format_duration
+from trueup.bridges.sdk.live import Plan, Refused
 from trueup.messages import Command
-from trueup.messages.times import format_duration
 
 
 async def plan(api: NomadApi, command: Command) -> Plan:
@@ -52,7 +51,7 @@ def _signal(api: NomadApi, allocation: records.Allocation, node_status: str, sig
     group = next((group for group in groups if group.name == allocation.task_group), None)
     if group is None:
         raise Refused("Nomad does not say how long the allocation may take to stop")
-    if (left := _grace_ends(allocation, group) - time.time_ns()) > 0:
+    if (left := allocation.stopped_at + group.grace - time.time_ns()) > 0:
         raise Refused(f"it may take {format_duration(left // 1_000_000)} more to stop, by its own job")
     states = allocation.task_states
     running = [task for task in group.tasks if task.name in states and states[task.name].state == "running"]
@@ -66,10 +65,3 @@ def _signal(api: NomadApi, allocation: records.Allocation, node_status: str, sig
             await api.post(*path, namespace=allocation.namespace, body={"Signal": signal, "Task": task})
 
     return Plan(f"POST /v1/{'/'.join(path)} with {signal} for {', '.join(tasks)}", call)
-
-
-def _grace_ends(allocation: records.Allocation, group: records.TaskGroup) -> int:
-    """No record says when it was stopped. That was no later than its last `Killing`, or else its last change."""
-    events = [event for task in allocation.task_states.values() for event in task.events]
-    killing = [event.time for event in events if event.type == "Killing"]
-    return max(killing, default=allocation.modify_time) + group.grace

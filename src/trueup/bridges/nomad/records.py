@@ -3,10 +3,10 @@
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_pascal
 
-from trueup.bridges.translation import Number, Record, Word
+from trueup.bridges.sdk import Identifier, SystemRecord, WholeNumber
 
 
-class _Record(Record):
+class _Record(SystemRecord):
     model_config = ConfigDict(alias_generator=to_pascal)
 
 
@@ -16,8 +16,8 @@ class Lifecycle(_Record):
 
 class Task(_Record):
     name: str
-    kill_timeout: Number = 0
-    shutdown_delay: Number = 0
+    kill_timeout: WholeNumber = 0
+    shutdown_delay: WholeNumber = 0
     lifecycle: Lifecycle = Lifecycle()
 
     @property
@@ -28,7 +28,8 @@ class Task(_Record):
 
 class TaskGroup(_Record):
     name: str
-    shutdown_delay: Number = 0
+    count: WholeNumber | None = None
+    shutdown_delay: WholeNumber = 0
     tasks: list[Task] = Field(default_factory=list)
 
     @property
@@ -37,14 +38,26 @@ class TaskGroup(_Record):
         return self.shutdown_delay + sum(task.shutdown_delay + task.kill_timeout for task in self.tasks)
 
 
+class GroupSummary(_Record):
+    queued: int = 0
+
+
+class JobSummary(_Record):
+    summary: dict[str, GroupSummary] = Field(default_factory=dict)
+
+
 class Job(_Record):
-    id: Word = Field(alias="ID")
-    namespace: Word = "default"
+    id: Identifier = Field(alias="ID")
+    namespace: Identifier = "default"
+    type: str = ""
     stop: bool = False
-    modify_index: Number = 0
-    submit_time: Number = 0
+    create_index: WholeNumber = 0
+    modify_index: WholeNumber = 0
+    submit_time: WholeNumber = 0
     task_groups: list[TaskGroup] | None = None
     """A listing leaves these out."""
+    job_summary: JobSummary | None = None
+    """Only a listing has this."""
 
     @property
     def name(self) -> str:
@@ -64,7 +77,7 @@ class Job(_Record):
 
 class TaskEvent(_Record):
     type: str = ""
-    time: Number = 0
+    time: WholeNumber = 0
 
 
 class TaskState(_Record):
@@ -72,19 +85,29 @@ class TaskState(_Record):
     events: list[TaskEvent] = Field(default_factory=list)
 
 
+class DeploymentStatus(_Record):
+    canary: bool = False
+
+
 class Allocation(_Record):
-    id: Word = Field(alias="ID")
-    namespace: Word = "default"
-    job_id: Word = Field(alias="JobID")
-    node_id: Word = Field(alias="NodeID")
+    id: Identifier = Field(alias="ID")
+    name: str = ""
+    job_type: str = ""
+    namespace: Identifier = "default"
+    job_id: Identifier = Field(alias="JobID")
+    node_id: Identifier = Field(alias="NodeID")
     node_name: str = ""
     task_group: str = ""
-    desired_status: Word
-    client_status: Word
+    desired_status: Identifier
+    client_status: Identifier
     previous_allocation: str = Field("", max_length=100)
     next_allocation: str = Field("", max_length=100)
-    modify_index: Number = 0
-    modify_time: Number = 0
+    modify_index: WholeNumber = 0
+    create_time: WholeNumber = 0
+    modify_time: WholeNumber = 0
+    """Older versions of Nomad do not have it."""
+    followup_eval_id: str = Field("", alias="FollowupEvalID")
+    deployment_status: DeploymentStatus = DeploymentStatus()
     task_states: dict[str, TaskState] = Field(default_factory=dict)
     job: Job | None = None
     """Only an allocation that is read by its id has this."""
@@ -102,15 +125,51 @@ class Allocation(_Record):
         return self.desired_status in ("stop", "evict")
 
     @property
+    def changed_at(self) -> int:
+        return self.modify_time or max([self.create_time, *(event.time for event in self._events())])
+
+    @property
+    def stopped_at(self) -> int:
+        """No record says when it was stopped. That was no later than its last `Killing`, or else its last change."""
+        return max(
+            (event.time for event in self._events() if event.type == "Killing"), default=self.changed_at
+        )
+
+    @property
     def unfinished_tasks(self) -> list[str]:
         return [name for name, task in self.task_states.items() if task.state != "dead"]
 
+    def _events(self) -> list[TaskEvent]:
+        return [event for task in self.task_states.values() for event in task.events]
+
+
+class Evaluation(_Record):
+    id: Identifier = Field(alias="ID")
+    namespace: Identifier = "default"
+    job_id: str = Field("", alias="JobID", max_length=1000)
+    status: str = ""
+    modify_index: WholeNumber = 0
+    modify_time: WholeNumber = 0
+
+    @property
+    def job_name(self) -> str:
+        return f"{self.namespace}/{self.job_id}"
+
+    @property
+    def open(self) -> bool:
+        """A delayed reschedule is `pending`; one that waits for room is `blocked`."""
+        return self.status in ("pending", "blocked")
+
 
 class Node(_Record):
-    id: Word = Field(alias="ID")
+    id: Identifier = Field(alias="ID")
     name: str = ""
-    status: Word
+    status: Identifier
     drain: bool = False
-    modify_index: Number = 0
-    status_updated_at: Number = Field(0, lt=10**10)
-    """In seconds, unlike the rest."""
+    modify_index: WholeNumber = 0
+    status_updated_at: WholeNumber = Field(0, lt=10**10)
+    """In seconds, unlike the rest. A listing leaves it out."""
+
+
+def millis(nanoseconds: int) -> int | None:
+    return nanoseconds // 1_000_000 or None

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 
-from trueup.bridges.nomad.api import NomadApi
+from trueup.bridges.nomad.api import REQUEST_SECONDS, NomadApi
 from trueup.bridges.nomad.commands import plan
 from trueup.bridges.nomad.translation import NomadTranslation
-from trueup.bridges.system import REQUEST_SECONDS, Gap, Plan, Sink, System
-from trueup.client import Refused
-from trueup.client.service import first_to_end
+from trueup.bridges.sdk.live import ClusterIdentity, Gap, ListAgain, Plan, Refused, Sink, System, first_to_end
 from trueup.messages import Command
+
+# Far below the 100 connections that Nomad allows one address.
+_READS_AT_ONCE = 4
 
 
 class Nomad(System):
@@ -19,25 +20,52 @@ class Nomad(System):
         self.name = self._api.name
         chosen = list(dict.fromkeys(namespaces)) or [environ.get("NOMAD_NAMESPACE") or "*"]
         self._namespaces = ["*"] if "*" in chosen else chosen
-        self._translation = NomadTranslation()
+        self._translation: NomadTranslation
+        self._subscribed_to: set[str] = set()
+        self._nodes_to_ask: list[str] = []
 
     @asynccontextmanager
     async def connect(self, epoch: int, patience: float) -> AsyncIterator[NomadTranslation]:
-        self._translation = NomadTranslation(epoch, patience)
+        self._translation, self._nodes_to_ask = NomadTranslation(epoch, patience), []
         async with self._api.opened():
             yield self._translation
 
-    async def feed(self, sink: Sink) -> None:
+    async def identity(self) -> ClusterIdentity:
+        """The API gives no cluster id. Keys are replaced one at a time, and no two clusters share one."""
+        return ClusterIdentity(self._api.address, await self._api.key_ids())
+
+    async def list_all(self, sink: Sink) -> None:
+        """Nodes come last, so that any node which an allocation names is in their list unless it is gone."""
+        for namespace in self._namespaces:
+            if namespace != "*" and await self._api.get("namespace", namespace) is None:
+                raise Gap(f"{self.name} has no namespace {namespace}")
+        for namespace in self._namespaces:
+            await self._list(sink, "jobs", namespace=namespace)
+            for status in ("pending", "blocked"):
+                await self._list(sink, "evaluations", namespace=namespace, status=status)
+            await self._list(sink, "allocations", namespace=namespace)
+        await self._list(sink, "nodes")
+        translation = self._translation
+        # Listings have no counts and no shutdown times, and do not say when a node went down.
+        jobs = [name.partition("/") for name in translation.jobs_without_counts()]
+        await self._read_each(sink, "job", [(namespace, job) for namespace, _, job in jobs])
+        await self._read_each(sink, "allocation", translation.take_unread_jobs())
+        await self._read_each(sink, "node", [("default", node) for node in translation.undated_nodes()])
+        for node in translation.unlisted_nodes():
+            await self._ask_after(sink, node)
+        translation.note_whole_listing()
+
+    async def follow(self, sink: Sink) -> None:
         """It subscribes before it lists, since resuming from an index that has left Nomad's buffer fails silently."""
         subscribed = {namespace: asyncio.Event() for namespace in self._namespaces}
 
-        async def follow(namespace: str) -> None:
+        async def stream(namespace: str) -> None:
             async with aclosing(self._api.stream(namespace)) as frames:
                 async for frame in frames:
                     subscribed[namespace].set()
                     sink.changed(frame)
 
-        async def list_all() -> None:
+        async def list_once_subscribed() -> None:
             for namespace, each in subscribed.items():
                 try:
                     await asyncio.wait_for(each.wait(), REQUEST_SECONDS)
@@ -47,14 +75,23 @@ class Nomad(System):
                         f"{self.name} sends no events of the namespace {namespace}: "
                         "NOMAD_TOKEN must have read-job there, or give -n with the namespaces where it has"
                     ) from None
-            await self._list(sink)
+            await self.list_all(sink)
+            sink.end_listing()
             await asyncio.Future()
 
         await self._check_leader()
-        await first_to_end(list_all(), *map(follow, self._namespaces))
+        self._subscribed_to = await self._existing_namespaces()
+        await first_to_end(list_once_subscribed(), *map(stream, self._namespaces))
 
     async def catch_up(self, sink: Sink) -> bool:
-        await self._read_stopping_jobs(sink)
+        if new := await self._existing_namespaces() - self._subscribed_to:
+            raise ListAgain(f"{self.name} has a new namespace, {min(new)}")
+        await self._read_each(sink, "allocation", self._translation.take_unread_jobs())
+        # Nomad collects a node with no event. One is asked after each time, so the load does not grow with them.
+        if not self._nodes_to_ask:
+            self._nodes_to_ask = [*self._translation.down_nodes(), *self._translation.unlisted_nodes()]
+        if self._nodes_to_ask:
+            await self._ask_after(sink, self._nodes_to_ask.pop())
         await self._check_leader()
         return True
 
@@ -68,22 +105,29 @@ class Nomad(System):
         """A server that is cut off from its leader keeps its stream open, but cannot answer this."""
         await self._api.get("nodes", per_page="1")
 
-    async def _list(self, sink: Sink) -> None:
-        """Nodes come last, so that any node which an allocation names is in their list unless it is gone."""
-        for namespace in self._namespaces:
-            if namespace != "*" and await self._api.get("namespace", namespace) is None:
-                raise Gap(f"{self.name} has no namespace {namespace}")
-        kinds = [(kind, namespace) for kind in ("jobs", "allocations") for namespace in self._namespaces]
-        for kind, only in (*kinds, ("nodes", None)):
-            async for page in self._api.pages(kind, only):
-                for record in page:
-                    sink.listed(record)
-        self._translation.note_all_nodes_named()
-        await self._read_stopping_jobs(sink)
-        sink.end_listing()
+    async def _existing_namespaces(self) -> set[str]:
+        """Nomad expands a stream's `*` only once, as it subscribes."""
+        if self._namespaces != ["*"]:
+            return set()
+        return {namespace["Name"] async for page in self._api.pages("namespaces") for namespace in page}
 
-    async def _read_stopping_jobs(self, sink: Sink) -> None:
-        """A job's `kill_timeout` and `shutdown_delay` are in no listing, but a stopping allocation has its job."""
-        for namespace, allocation in self._translation.take_unread_jobs():
-            if record := await self._api.get("allocation", allocation, namespace=namespace):
+    async def _list(self, sink: Sink, kind: str, **filters: str) -> None:
+        async for page in self._api.pages(kind, **filters):
+            for record in page:
                 sink.listed(record)
+
+    async def _read_each(self, sink: Sink, kind: str, wanted: Sequence[tuple[str, str]]) -> None:
+        for start in range(0, len(wanted), _READS_AT_ONCE):
+            batch = wanted[start : start + _READS_AT_ONCE]
+            reads = (self._api.get(kind, name, namespace=namespace) for namespace, name in batch)
+            for record in await asyncio.gather(*reads, return_exceptions=True):
+                if isinstance(record, BaseException):
+                    raise record
+                if record is not None:
+                    sink.listed(record)
+
+    async def _ask_after(self, sink: Sink, node: str) -> None:
+        if (record := await self._api.get("node", node)) is None:
+            self._translation.node_is_gone(node)
+        else:
+            sink.listed(record)

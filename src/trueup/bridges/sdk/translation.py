@@ -4,34 +4,17 @@ import heapq
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic import ValidationError
 
-from trueup.messages import Event, limits
+from trueup.bridges.sdk.records import Fields
+from trueup.bridges.sdk.reports import Advice, Summary
+from trueup.messages import Command, Event
 from trueup.messages.codec import describe
 
-Fields = dict[str, Any]
 
-# Three of these, joined, still fit in one of trueup's names.
-Word = Annotated[str, StringConstraints(min_length=1, max_length=limits.MAX_NAME_LENGTH // 3 - 1)]
-Number = Annotated[int, Field(ge=0, le=limits.MAX_INTEGER)]
-
-
-class Record(BaseModel):
-    """The named fields of a system's record. The rest, which may hold secrets, is dropped here."""
-
-    model_config = ConfigDict(frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_is_absent(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            return {name: value for name, value in given.items() if value is not None}
-        return given
-
-
-class Change(NamedTuple):
+class Update(NamedTuple):
     """A record that has been understood, and not yet applied."""
 
     apply: Callable[[], object] = lambda: None
@@ -53,20 +36,52 @@ class Translation(ABC):
         self._timers: list[tuple[int, int, Callable[[], object]]] = []
         self._serials = itertools.count()
 
+    # What a bridge defines.
+
+    @abstractmethod
+    def parse(self, part: Fields) -> Update:
+        """Changes nothing. Raises ValueError with the cause."""
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
     def split(self, record: Fields) -> Iterable[Any]:
         """The parts of a record that can be read, or be unreadable, one by one."""
         return [record]
-
-    @abstractmethod
-    def parse(self, part: Fields) -> Change:
-        """Changes nothing. Raises ValueError with the cause."""
 
     def missed_a_record(self) -> bool:
         """Note that a record was unreadable. Returns whether that has just stopped the syncs."""
         return False
 
-    def read(self, record: Fields) -> Iterator[Change | str]:
-        """Each part's change, or why it is unreadable."""
+    def advise(self, command: Command) -> Advice | None:
+        """For `trueup check`. With None, it prints the rules' own reason."""
+        return None
+
+    def answer_probe(self, probe: Command) -> bool:
+        """Emit the answer. With False, the probe goes to the system like any other command."""
+        return False
+
+    def opening_events(self, earlier: Self | None, earlier_nodes: Iterable[str]) -> list[Event]:
+        """What a live bridge sends once it has listed. `earlier` is the translation from before a gap."""
+        return self.take_events()
+
+    @property
+    def nodes(self) -> list[str]:
+        """A live bridge keeps these names over a restart, and gives them back as `earlier_nodes`."""
+        return []
+
+    # What a bridge calls.
+
+    def emit(self, *events: Event) -> None:
+        self._events += events
+
+    def call_at(self, time: int, action: Callable[[], object]) -> None:
+        heapq.heappush(self._timers, (time, next(self._serials), action))
+
+    # What trueup calls.
+
+    def read(self, record: Fields) -> Iterator[Update | str]:
+        """Each part's update, or why it is unreadable."""
         try:
             parts = list(self.split(record))
         except ValueError as error:
@@ -83,27 +98,10 @@ class Translation(ABC):
         while self._timers and self._timers[0][0] <= self.now:
             heapq.heappop(self._timers)[2]()
 
-    def pass_on(self, event: Event) -> None:
-        """One of trueup's own events, among the system's records."""
-        self._emit(event)
-
     def take_events(self) -> list[Event]:
         events, self._events = self._events, []
         return events
 
-    def _emit(self, *events: Event) -> None:
-        self._events += events
-
-    def _at(self, time: int, action: Callable[[], object]) -> None:
-        heapq.heappush(self._timers, (time, next(self._serials), action))
-
 
 def cause_of(error: ValueError) -> str:
     return describe(error) if isinstance(error, ValidationError) else str(error)
-
-
-def listed_under(record: Fields, name: str) -> list[Any]:
-    items = record.get(name) or []
-    if not isinstance(items, list):
-        raise ValueError(f"{name} is not a list")
-    return items

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from trueup.bridges.live import Feed
-from trueup.bridges.system import Gap
+from trueup.bridges.runtime.live import Session
+from trueup.bridges.sdk.live import Gap
 from trueup.client import Refused, TrueupError
 from trueup.client.following import bookmarks_after, reading
 from trueup.client.receiver import read_command
@@ -16,7 +16,7 @@ Show = Callable[[Command, str, str], None]
 """Takes a command, its result (`would`, `would refuse`, `done`, `refused` or `failed`), and the call or the reason."""
 
 
-class Rehearsal:
+class DryRun:
     """It acknowledges nothing, so every command stays open for a bridge that applies."""
 
     def __init__(self, connection: Connection, show: Show) -> None:
@@ -24,23 +24,22 @@ class Rehearsal:
         self._bookmarks: dict[int, int] = {}
         self._shown: dict[tuple[str, int], float] = {}
 
-    async def __call__(self, feed: Feed) -> None:
+    async def __call__(self, session: Session) -> None:
         async with reading(self._connection, self._connection.topics.actions, self._bookmarks) as reader:
             async for batch in reader.batches():
                 now = time.time()
                 for command in filter(None, (read_command(record.value) for record in batch)):
                     if command.expires.timestamp() >= now and (command.id, command.try_) not in self._shown:
-                        await self._rehearse(feed, command)
+                        await self._show_plan(session, command)
                         self._shown[command.id, command.try_] = command.expires.timestamp()
                 self._bookmarks |= bookmarks_after(batch)
                 self._shown = {key: expires for key, expires in self._shown.items() if expires >= now}
 
-    async def _rehearse(self, feed: Feed, command: Command) -> None:
-        if command.action == "probe":
-            feed.answer_probe(command)
+    async def _show_plan(self, session: Session, command: Command) -> None:
+        if session.answer_probe(command):
             return
         try:
-            self._show(command, "would", (await feed.system.plan(command)).words)
+            self._show(command, "would", (await session.system.plan(command)).words)
         except Refused as refusal:
             self._show(command, "would refuse", str(refusal))
         except Gap:
@@ -49,22 +48,21 @@ class Rehearsal:
             self._show(command, "failed", str(error))
 
 
-class Application:
+class Applier:
     def __init__(self, ledger: Path, show: Show) -> None:
         self._ledger, self._show = ledger, show
 
-    async def __call__(self, feed: Feed) -> None:
-        await feed.client.serve(
-            lambda command: self._apply(feed, command), only=lambda _: True, ledger=self._ledger
+    async def __call__(self, session: Session) -> None:
+        await session.client.serve(
+            lambda command: self._apply(session, command), only=lambda _: True, ledger=self._ledger
         )
 
-    async def _apply(self, feed: Feed, command: Command) -> None:
+    async def _apply(self, session: Session, command: Command) -> None:
         """A `Gap` leaves the command unanswered, to be checked afresh after the next listing."""
-        if command.action == "probe":
-            feed.answer_probe(command)
+        if session.answer_probe(command):
             return
         try:
-            plan = await feed.system.plan(command)
+            plan = await session.system.plan(command)
             if plan.call is not None:
                 await plan.call()
         except Gap:

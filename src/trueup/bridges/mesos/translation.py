@@ -7,10 +7,17 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
-from trueup.bridges.translation import Change, Fields, Record, Translation, Word
-from trueup.errors import TrueupError
+from trueup.bridges.sdk import (
+    Fields,
+    Identifier,
+    Summary,
+    SystemRecord,
+    Translation,
+    TrueupError,
+    Update,
+    list_under,
+)
 from trueup.messages import Intent, Node, Status
-from trueup.messages.fields import NodeState
 
 JOB_PATTERN = r"(.+)(?:\.|__)"
 
@@ -23,24 +30,26 @@ _STATES = {
 }  # fmt: skip
 _OUTCOMES = ("complete", "failed", "killed")
 
-_Id = Annotated[Word, BeforeValidator(lambda given: given.get("value") if isinstance(given, dict) else given)]
+_Id = Annotated[
+    Identifier, BeforeValidator(lambda given: given.get("value") if isinstance(given, dict) else given)
+]
 
 
-class _Task(Record):
+class _Task(SystemRecord):
     """A Task, TaskInfo or TaskStatus: they name these alike."""
 
     task_id: _Id
     agent_id: _Id | None = Field(None, validation_alias=AliasChoices("agent_id", "slave_id"))
     framework_id: _Id | None = None
-    state: Word = "TASK_STAGING"
+    state: Identifier = "TASK_STAGING"
     timestamp: float | None = Field(None, gt=0, lt=1e10)
 
 
-class _Agent(Record):
+class _Agent(SystemRecord):
     id: _Id
 
 
-class _Call(Record):
+class _Call(SystemRecord):
     type: str
     framework_id: _Id | None = None
 
@@ -49,13 +58,6 @@ def _under(fields: Any, *path: str) -> Any:
     for name in path:
         fields = fields.get(name) if isinstance(fields, dict) else None
     return fields
-
-
-def _all_under(fields: Any, *path: str) -> list[Any]:
-    found = _under(fields, *path) or []
-    if not isinstance(found, list):
-        raise ValueError(f"{'.'.join(path)} is not a list")
-    return found
 
 
 def _read_task(fields: Any, where: str) -> _Task:
@@ -67,8 +69,9 @@ def _read_task(fields: Any, where: str) -> _Task:
 class MesosTranslation(Translation):
     """Calls are the scheduler's side. For a framework whose calls are not in the stream, the master's record is."""
 
-    def __init__(self, epoch: int = 0, job_pattern: str = JOB_PATTERN) -> None:
-        super().__init__(epoch)
+    def __init__(self, job_pattern: str) -> None:
+        # A stream is never listed afresh, so a new epoch would remove records that nothing sends again.
+        super().__init__(epoch=0)
         try:
             self._pattern = re.compile(job_pattern)
         except re.error as error:
@@ -77,7 +80,19 @@ class MesosTranslation(Translation):
             raise TrueupError("the job pattern must have one group, in parentheses, for the job's name")
         self._wants: dict[str, str] = {}
         self._calling: set[str] = set()
+        self._alive: set[str] = set()
+        self._agents_up: dict[str, bool] = {}
         self._damaged = False
+        self._records = 0
+        self._may_list_all = False
+        """The framework has subscribed, and has not yet asked after any task by name."""
+
+    def summary(self) -> Summary:
+        read = {"task": len(self._wants.keys() | self._alive), "agent": len(self._agents_up)}
+        doubt = (
+            "whether any task is unknown to its framework, since the stream has not named all of its tasks"
+        )
+        return Summary(read, [] if self.complete else [doubt])
 
     def missed_a_record(self) -> bool:
         first, self._damaged, self.complete = not self._damaged, True, False
@@ -87,16 +102,23 @@ class MesosTranslation(Translation):
         state = _under(record, "subscribed", "get_state") or record.get("get_state")
         if state is None:
             return [record]
-        agents = _all_under(state, "get_agents", "agents")
-        tasks = _all_under(state, "get_tasks", "tasks")
+        agents = list_under(state, "get_agents", "agents")
+        tasks = list_under(state, "get_tasks", "tasks")
         return [{"type": "AGENT_ADDED", "agent_added": {"agent": agent}} for agent in agents] + [
             {"type": "TASK_ADDED", "task_added": {"task": task}} for task in tasks
         ]
 
-    def parse(self, part: Fields) -> Change:
-        if "type" not in part:
-            raise ValueError("this is not a Mesos call or event: type is missing")
-        call = _Call.model_validate(part)
+    def parse(self, part: Fields) -> Update:
+        if "type" not in part or "object" in part:
+            raise ValueError("this is not a Mesos call or event")
+        update = self._parse_call(_Call.model_validate(part), part)
+        return update._replace(apply=partial(self._take, update))
+
+    def _take(self, update: Update) -> None:
+        update.apply()
+        self._records += 1
+
+    def _parse_call(self, call: _Call, part: Fields) -> Update:
         match call.type:
             case "UPDATE":
                 return self._report(_read_task(_under(part, "update", "status"), "update.status"))
@@ -105,51 +127,84 @@ class MesosTranslation(Translation):
             case "TASK_UPDATED":
                 return self._report(_updated_task(part.get("task_updated")))
             case "AGENT_ADDED":
-                return self._agent(
-                    _Agent.model_validate(_under(part, "agent_added", "agent", "agent_info")).id, "up"
-                )
+                agent = _Agent.model_validate(_under(part, "agent_added", "agent", "agent_info"))
+                return Update(partial(self._set_agent, agent.id, up=True))
+            case "OFFERS":
+                offers = list_under(part, "offers", "offers")
+                agents = [
+                    _Agent(id=_under(offer, "agent_id") or _under(offer, "slave_id")).id for offer in offers
+                ]
+                return Update(partial(self._hear_from, *agents))
             case "AGENT_REMOVED":
-                return self._agent(_under(part, "agent_removed", "agent_id"), "down")
+                return self._agent_down(_under(part, "agent_removed", "agent_id"))
             case "FAILURE" if _under(part, "failure", "executor_id") is None:
-                return self._agent(_under(part, "failure", "agent_id"), "down")
+                return self._agent_down(_under(part, "failure", "agent_id"))
             case "ACCEPT":
-                return Change(partial(self._decide, call, _launched(part), "assigned"))
+                return Update(partial(self._decide, call, _launched(part), "assigned"))
             case "KILL":
-                return Change(partial(self._decide, call, [_read_task(part.get("kill"), "kill")], "stopping"))
+                return Update(partial(self._decide, call, [_read_task(part.get("kill"), "kill")], "stopping"))
             case "RECONCILE":
-                tasks = [_read_task(task, "a task") for task in _all_under(part, "reconcile", "tasks")]
-                return Change(partial(self._reconcile, call, tasks))
+                tasks = [_read_task(task, "a task") for task in list_under(part, "reconcile", "tasks")]
+                return Update(partial(self._reconcile, call, tasks))
             case "SUBSCRIBE" if _under(part, "subscribe", "framework_info"):
                 is_new = _under(part, "subscribe", "framework_info", "id") is None
-                return Change(partial(self._subscribe, call, is_new))
-        return Change()
+                return Update(partial(self._subscribe, call, is_new))
+        return Update()
 
-    def _agent(self, agent_id: Any, state: NodeState) -> Change:
-        return Change(partial(self._emit, Node(node=_Agent(id=agent_id).id, state=state)))
+    def _agent_down(self, agent_id: Any) -> Update:
+        return Update(partial(self._set_agent, _Agent(id=agent_id).id, up=False))
 
-    def _report(self, task: _Task) -> Change:
+    def _set_agent(self, agent: str, up: bool) -> None:
+        self._agents_up[agent] = up
+        self.emit(Node(node=agent, state="up" if up else "down"))
+
+    def _hear_from(self, *agents: str | None) -> None:
+        """The scheduler API has no event for an agent's return: it just makes offers and runs tasks again."""
+        for agent in filter(None, agents):
+            if not self._agents_up.setdefault(agent, True):
+                self._set_agent(agent, up=True)
+
+    def _report(self, task: _Task) -> Update:
         time = round(task.timestamp * 1000) if task.timestamp else None
-        return Change(partial(self._take_report, task), time)
+        return Update(partial(self._take_report, task), time)
 
     def _subscribe(self, call: _Call, is_new: bool) -> None:
         """A framework with no id yet has no tasks, so all that it ever launches will be seen."""
         self._decide(call, [], "running")
         self.complete |= is_new and not self._damaged
+        self._may_list_all = True
 
     def _reconcile(self, call: _Call, tasks: list[_Task]) -> None:
-        """A framework asks after the tasks that it believes in. An empty list asks after all, and tells nothing."""
+        """A framework asks after tasks that it believes in. An empty list asks after all, and tells nothing."""
+        if tasks:
+            self.complete |= self._is_whole_list({task.task_id for task in tasks}) and not self._damaged
+            self._may_list_all = False
         self._decide(call, [task for task in tasks if task.task_id not in self._wants], "running")
-        self.complete |= bool(tasks) and not self._damaged
+
+    def _is_whole_list(self, named: set[str]) -> bool:
+        """Only the first list after subscribing must name every task. Any other may be a retry, or for a probe."""
+        first = self._may_list_all or not self._records
+        # A probe is of one task, which has a record.
+        could_be_for_probes = len(named) == 1 or named <= self._wants.keys()
+        return first and not could_be_for_probes and named >= self._alive
 
     def _decide(self, call: _Call, tasks: list[_Task], want: str) -> None:
         if call.framework_id is not None:
             self._calling.add(call.framework_id)
+        if want == "assigned":
+            # A launch accepts an offer of that agent's.
+            self._hear_from(*(task.agent_id for task in tasks))
         for task in tasks:
             self._want(task, want)
 
     def _take_report(self, task: _Task) -> None:
         state, want = _STATES.get(task.state, task.state), self._wants.get(task.task_id)
         masters_word = task.framework_id is not None and task.framework_id not in self._calling
+        self._alive.discard(task.task_id)
+        if state in ("pending", "running"):
+            self._hear_from(task.agent_id)
+            if not masters_word:
+                self._alive.add(task.task_id)
         if state in _OUTCOMES:
             if want is not None:
                 state = "killed" if want == "stopping" else state
@@ -160,7 +215,7 @@ class MesosTranslation(Translation):
             self._want(task, "running")
         elif state == "pending" and want is None and masters_word:
             self._want(task, "assigned")
-        self._emit(Status(job=self._job_of(task), task=task.task_id, state=state, node=task.agent_id))
+        self.emit(Status(job=self._job_of(task), task=task.task_id, state=state, node=task.agent_id))
 
     def _want(self, task: _Task, want: str) -> None:
         if (job := self._job_of(task)) is None or self._wants.get(task.task_id) == want:
@@ -168,7 +223,7 @@ class MesosTranslation(Translation):
         self._wants[task.task_id] = want
         if want == "finished":
             del self._wants[task.task_id]
-        self._emit(Intent(job=job, task=task.task_id, want=want, node=task.agent_id, epoch=self.epoch))
+        self.emit(Intent(job=job, task=task.task_id, want=want, node=task.agent_id, epoch=self.epoch))
 
     def _job_of(self, task: _Task) -> str | None:
         """Answers to a reconciliation carry no labels, so only the id can tell."""
@@ -179,9 +234,9 @@ class MesosTranslation(Translation):
 def _launched(call: Fields) -> list[_Task]:
     return [
         _read_task(task, "a launched task")
-        for operation in _all_under(call, "accept", "operations")
+        for operation in list_under(call, "accept", "operations")
         for path in (("launch", "task_infos"), ("launch_group", "task_group", "tasks"))
-        for task in _all_under(operation, *path)
+        for task in list_under(operation, *path)
     ]
 
 

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable, Iterable
 
-from trueup.bridges.reading import Reader
-from trueup.bridges.run_on import SYNC_EVERY
-from trueup.bridges.systems import new_translation
+from trueup.bridges.registry import DEFAULT_PATIENCE, bridge_for_files
+from trueup.bridges.runtime.reading import RecordReader
+from trueup.bridges.runtime.run_on import SYNC_EVERY
 from trueup.files.opening import Source
 from trueup.messages import Event, Sync
 
 
-def now() -> int:
+def now_millis() -> int:
     return time.time_ns() // 1_000_000
 
 
@@ -22,16 +22,17 @@ def send_translated(
     complain: Callable[[str], None],
 ) -> int:
     """Returns how many records were rejected. Only a record prompts a sync: a silent pipe may be a broken one."""
-    translation = new_translation(system, job_pattern, now())
-    reader, next_sync = Reader(translation, complain), now() + SYNC_EVERY
-    for entry in reader.entries(sources):
-        translation.advance(now())
-        reader.apply(entry)
+    bridge = bridge_for_files(system, job_pattern)
+    translation = bridge.translation(now_millis(), DEFAULT_PATIENCE)
+    reader, next_sync = RecordReader(bridge, translation, complain), now_millis() + SYNC_EVERY
+    for record in reader.records(sources):
+        translation.advance(now_millis())
+        reader.apply(record)
         for event in translation.take_events():
             put(event)
-        if translation.complete and translation.now >= next_sync:
+        if translation.complete and reader.understood and translation.now >= next_sync:
             put(Sync(epoch=translation.epoch))
             next_sync = translation.now + SYNC_EVERY
-    if translation.complete and translation.now:
+    if translation.complete and reader.understood:
         put(Sync(epoch=translation.epoch))
     return reader.rejected

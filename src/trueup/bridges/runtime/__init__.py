@@ -1,0 +1,1 @@
+"""Runs any bridge: over files, as one check, or live. Not public."""

@@ -1,0 +1,88 @@
+"""What `trueup replay` and `trueup explain` feed to the rules."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from trueup.bridges.registry import bridge_for_files
+from trueup.bridges.runtime.recording import Recording
+from trueup.bridges.runtime.run_on import run_on
+from trueup.bridges.sdk import counted
+from trueup.files.opening import Source
+from trueup.files.timeline import Timeline
+from trueup.messages.internal import AnyEvent
+
+# Files that begin with this many unreadable lines are of the wrong kind, and a pipe may never end.
+_MOST_HELD = 100
+
+
+class ReplayInput:
+    """Files of trueup's own events or, given a `system`, of that system's records."""
+
+    def __init__(
+        self,
+        sources: Iterable[Source],
+        complain: Callable[[str], None],
+        system: str | None = None,
+        job_pattern: str | None = None,
+    ) -> None:
+        self._timeline = (
+            _EventFiles(sources, complain)
+            if system is None
+            else Recording(bridge_for_files(system, job_pattern), sources, complain)
+        )
+        self._lacked_sync = False
+
+    @property
+    def rejected(self) -> int:
+        return self._timeline.rejected
+
+    def events(self, run_for: float = 0) -> Iterator[tuple[AnyEvent, int]]:
+        """Each event and its time, going on for `run_for` seconds after the files end."""
+        after = self._timeline.after_end if isinstance(self._timeline, Recording) else None
+        self._lacked_sync = bool(run_for)
+        for event, time in run_on(self._timeline, round(run_for * 1000), after):
+            self._lacked_sync &= event.type != "sync"
+            yield event, time
+
+    def closing_lines(self) -> list[str]:
+        """What was read, so that silence is not taken for health."""
+        if isinstance(self._timeline, Recording):
+            summary = self._timeline.translation.summary()
+            lines = [f"Read {summary}."]
+            lines += [f"Could not check {what}." for what in summary.unchecked]
+        else:
+            lines = [f"Read {counted(self._timeline.count, 'event')}."]
+        if self._lacked_sync:
+            lines.append("--run-on had no sync to continue, so no command that waits for one could be given.")
+        return lines
+
+
+class _EventFiles:
+    """Complaints wait until some event is understood, so that a wrong file gets only one."""
+
+    def __init__(self, sources: Iterable[Source], complain: Callable[[str], None]) -> None:
+        self._timeline, self._complain = Timeline(sources, self._note), complain
+        self._held: list[str] = []
+        self.count = 0
+
+    @property
+    def rejected(self) -> int:
+        return self._timeline.rejected
+
+    def __iter__(self) -> Iterator[tuple[AnyEvent, int]]:
+        for timed in self._timeline:
+            if not self.count:
+                for complaint in self._held:
+                    self._complain(complaint)
+            self.count += 1
+            yield timed
+        if not self.count and self._held:
+            rest = ", and nothing after it can be read either" if len(self._held) > 1 else ""
+            self._complain(f"{self._held[0]}{rest}; for another system's records, give --from")
+
+    def _note(self, complaint: str) -> None:
+        if self.count:
+            self._complain(complaint)
+        elif len(self._held) < _MOST_HELD:
+            self._held.append(complaint)
+        elif len(self._held) == _MOST_HELD:
+            self._held.append("more lines before the first event cannot be read")

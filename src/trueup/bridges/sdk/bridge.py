@@ -1,0 +1,45 @@
+"""What an entry point in the group `trueup.bridges` names."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+import click
+
+from trueup.bridges.sdk.records import Fields
+from trueup.bridges.sdk.translation import Translation
+from trueup.errors import TrueupError
+
+if TYPE_CHECKING:
+    from trueup.bridges.sdk.live import KafkaCluster, System
+
+
+class Bridge(ABC):
+    """One kind of system. The docstring of a subclass is its help, and its constructor receives its `options`.
+
+    Every argument of the constructor needs a default, since `--from NAME` gives none.
+    """
+
+    options: ClassVar[Sequence[click.Parameter]] = ()
+    can_apply: ClassVar[bool] = False
+    """Whether `trueup bridge NAME` takes --apply."""
+
+    @abstractmethod
+    def translation(self, now: int, patience: float) -> Translation:
+        """A new translation, for records that come from files. `now` is 0 unless they go to Kafka."""
+
+    def system(self, kafka: "KafkaCluster | None") -> "System":
+        """The running system, not yet connected. `kafka` is trueup's own, which `check` does not have."""
+        raise TrueupError("this bridge reads only files: name some, or - for standard input")
+
+    def read_text(self, lines: Iterable[str]) -> Iterable[Fields]:
+        """Override this if the system prints text of its own. It then gets each file that is not JSON."""
+        raise NotImplementedError
+
+    @classmethod
+    def is_live(cls) -> bool:
+        return cls.system is not Bridge.system
+
+    @classmethod
+    def reads_text(cls) -> bool:
+        return cls.read_text is not Bridge.read_text

@@ -1,0 +1,22 @@
+"""The public kit for bridges: what reaches a running system."""
+
+from trueup.bridges.sdk.http import json_lines, reaching
+from trueup.bridges.sdk.system import ClusterIdentity, Gap, ListAgain, Plan, Sink, System
+from trueup.bridges.sdk.topics import KafkaCluster, TopicReader
+from trueup.client import Refused
+from trueup.client.service import first_to_end
+
+__all__ = [
+    "ClusterIdentity",
+    "Gap",
+    "KafkaCluster",
+    "ListAgain",
+    "Plan",
+    "Refused",
+    "Sink",
+    "System",
+    "TopicReader",
+    "first_to_end",
+    "json_lines",
+    "reaching",
+]
