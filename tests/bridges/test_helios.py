@@ -25,7 +25,7 @@ def test_a_rollout_is_never_overtaken(replay):
     settled = [group(0, OLD), hosts(1, running=[OLD]), group(10, event="Started")]
     step, failed = group(20, event="TaskResult"), group(30, success=0)
     for later in ([], [step], [step, failed], [failed, step]):
-        assert replay("helios", [*settled, *later], run_on=8 * DAY).commands == []
+        assert replay("helios", [*settled, *later]).commands == []
     assert replay("helios", [*settled, group(30)]).commands == [("place", "group", "one")]
     # With nothing to do, both events have one timestamp, and may be read in either order.
     assert replay("helios", [group(0), group(0, event="Started"), hosts(1)]).commands == [
