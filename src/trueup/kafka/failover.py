@@ -60,7 +60,7 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
 
     def get_random_node(self) -> Node | None:
         """For a request that any broker can serve."""
-        return self._last_to_answer if self._is_listed(self._last_to_answer) else super().get_random_node()
+        return self._last_to_answer if self._last_to_answer in self._nodes() else super().get_random_node()
 
     async def send(self, node_id: Node, request: Any, *, group: int = ConnectionGroup.DEFAULT) -> Any:
         try:
@@ -84,20 +84,26 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
             return await super()._get_conn(node, group=group)
 
     async def _while_listed(self, node: Node, answer: Awaitable[_T]) -> _T:
-        """Wait for a broker until the others stop listing it, which they do once Kafka has moved its work."""
+        """Wait for a broker until the others stop listing it, which they do once Kafka has moved its work.
 
+        If they stop listing another, this one may be waiting for that, as a leader does for a transaction's
+        coordinator. It would for 30 s, but a new request is served at once.
+        """
         timer: asyncio.TimerHandle
 
-        def check() -> None:
+        def check(before: set[Node]) -> None:
             nonlocal timer
-            if self._is_listed(node):
-                self.force_metadata_update()
-                timer = self._loop.call_later(_SUSPICION_SECONDS, check)
-            else:
+            listed = set(self._nodes())
+            if node not in listed:
                 wait.reschedule(0)
+            elif before - listed:
+                wait.reschedule(self._loop.time() + 2 * _SUSPICION_SECONDS)
+            else:
+                self.force_metadata_update()
+                timer = self._loop.call_later(_SUSPICION_SECONDS, check, listed)
 
         async with asyncio.timeout(None) as wait:
-            timer = self._loop.call_later(_SUSPICION_SECONDS, check)
+            timer = self._loop.call_later(_SUSPICION_SECONDS, check, set())
             try:
                 return await answer
             finally:
@@ -125,9 +131,6 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
     def _nodes(self) -> list[Node]:
         nodes = [broker.nodeId for broker in self.cluster.brokers()]
         return random.sample(nodes, len(nodes))
-
-    def _is_listed(self, node: Node | None) -> bool:
-        return any(broker.nodeId == node for broker in self.cluster.brokers())
 
 
 async def _any_succeeds(ask: Callable[[Node], Coroutine[Any, Any, bool]], nodes: Sequence[Node]) -> bool:
