@@ -2,6 +2,7 @@
 
 import asyncio
 
+import orjson
 import pytest
 
 from tests.client.serving import serving
@@ -77,11 +78,11 @@ async def test_a_pause_stops_a_batch_in_hand_even_behind_an_open_transaction(con
 
 
 async def test_only_the_records_since_a_command_was_decided_are_read(connection, log, monkeypatch):
-    read, pause_in = [], pauses._pause_in
-    monkeypatch.setattr(pauses, "_pause_in", lambda record: read.append(record.offset) or pause_in(record))
+    read = []
+    monkeypatch.setattr(pauses, "read_control", lambda value, _: read.append(orjson.loads(value)["seq"]))
     async with serving(connection):
-        for _ in range(2):
-            last = await tell(log, *[BEAT] * 10)
-            for behind in (1, 2, 2):
+        for first in (0, 10):
+            last = await tell(log, *(Heartbeat(node="n1", seq=first + number) for number in range(10)))
+            for behind in (2, 2, 1):
                 await all_read(log, last - behind)
-    assert read == [9, 8, 19, 18]
+    assert read == [8, 9, 18, 19]

@@ -17,8 +17,8 @@ from trueup.client.errors import Unreachable
 from trueup.client.following import connecting
 from trueup.kafka import headers
 from trueup.kafka.connection import Connection, close
+from trueup.log.reading import read_control
 from trueup.messages import Command, Pause, printable
-from trueup.messages.codec import Unreadable, decode
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,8 @@ class Pauses:
         self._consumer.resume(self._cluster)
         while await self._consumer.position(self._cluster) < end:
             for record in (await self._consumer.getmany(timeout_ms=_WAIT_MS)).get(self._cluster, ()):
-                if record.offset < end and (event := _pause_in(record)):
+                event = read_control(record.value, record.headers)
+                if record.offset < end and isinstance(event, Pause):
                     found.append(_Logged(record.offset, record.timestamp, event))
         self._consumer.pause(self._cluster)
         return found
@@ -135,14 +136,6 @@ def _known_to(record: ConsumerRecord) -> int | None:
     with suppress(ValueError):
         return max(-1, int(text or b""))
     return None
-
-
-def _pause_in(record: ConsumerRecord) -> Pause | None:
-    try:
-        event = decode(record.value, forwarded=True, headers=record.headers)
-    except Unreadable:
-        return None
-    return event if isinstance(event, Pause) else None
 
 
 def _matches(jobs: str, job: str | None) -> bool:
