@@ -2,11 +2,14 @@
 
 == the name of the behaviour
 show findings probes tries     what to print besides first tries of other commands
+rules 2                        the versions of the rules in which it holds (all)
 end 200                        the last second (120); a sync comes at 5, 15, 25… unless `no syncs`
 10 intent a#1 running n1 slot=0    at second 10, attempt 1 of task a; the job is j unless written k/a
 10 run a n1                        a `running` intent and a `running` status
 0..100/10 heartbeat n1             repeated
+15 sync epoch=9 stray=true         the regular syncs keep their epoch
 20 inventory n1 a b:pending
+25 clock -0.5                      from now on the broker's clock is wrong by this
 30 ack kill a refused              answers the latest such command
 > 45 kill not_wanted a             what must come out; nothing else may
 """
@@ -36,6 +39,7 @@ class Transcript:
     shown: set = field(default_factory=set)
     end: float = 120
     syncs: bool = True
+    versions: tuple = (1, 2)
     steps: list = field(default_factory=list)
     expected: list = field(default_factory=list)
 
@@ -44,12 +48,17 @@ class Transcript:
         return sorted([*self.steps, *syncs, (self.end, ["tick"])], key=lambda step: step[0])
 
     def play(self, pipeline):
-        outputs, epoch = [], 0
+        outputs, epoch, error = [], 0, 0
         for second, words in self.timeline():
+            if words[0] == "clock":
+                error = float(words[1])
+                continue
             for fields in events(words, outputs):
                 if fields["type"] == "sync":
-                    epoch = fields.setdefault("epoch", epoch)
-                outputs += pipeline.feed(event_from(fields), START + round(second * 1000))
+                    stray = fields.pop("stray", False)
+                    fields.setdefault("epoch", epoch)
+                    epoch = epoch if stray else fields["epoch"]
+                outputs += pipeline.feed(event_from(fields), START + round((second + error) * 1000))
         return outputs
 
     def lines(self, outputs):
@@ -75,6 +84,8 @@ def parse(text):
             current.shown = set(words)
         elif first == "end":
             current.end = float(words[0])
+        elif first == "rules":
+            current.versions = tuple(map(int, words))
         elif first == "no":
             current.syncs = False
         elif repeat := re.fullmatch(r"(\d+)\.\.(\d+)/(\d+)", first):
@@ -115,7 +126,7 @@ def events(words, outputs=()):
         return [
             {"type": kind, "job": command.job, "node": command.node, "command": command.id, "result": result}
         ]
-    fields = {"type": kind, "job": "j"} if kind in ("job", "group") else {"type": kind}
+    fields = {"type": kind, "job": "j"} if kind in ("job", "group", "notice") else {"type": kind}
     fields |= dict(zip(POSITIONAL.get(kind, []), plain, strict=False))
     return [fields | (attempt_of(fields["task"]) if "task" in fields else {}) | named]
 
@@ -134,7 +145,7 @@ def attempt_of(word):
 
 def subject_of(output):
     if output.task is None and output.slot is None:
-        return output.node or output.job
+        return output.node or output.job or output.group
     job = "" if output.job in ("j", None) else f"{output.job}/"
     return job + (output.task or f"slot{output.slot}") + (f"#{output.attempt}" if output.attempt else "")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trueup.core.engine import review
 from trueup.core.ingest import barrier, heartbeats, intents
-from trueup.core.rules import counts, evidence, groups, kills, reaping, repairs, starts
+from trueup.core.rules import counts, evidence, groups, kills, nodes, reaping, repairs, starts
 from trueup.core.state.base import EventOrder
 
 
@@ -31,9 +31,9 @@ BREAKS = {
         barrier.on_reply, "== state.layout.partitions", ">= 1", "wrong_kill", "partition_stalls"
     ),
     "a silent node is down at once": Break(
-        heartbeats._silence, " + review.settings.lost_after", "", "wrong_kill"
+        nodes.after_silence, " + wait", "", "wrong_kill"
     ),
-    "mass silence is believed": Break(heartbeats._silence, "not counters.mass_silence", "True", "wrong_kill"),
+    "mass silence is believed": Break(nodes.after_silence, "not counters.mass_silence", "True", "wrong_kill"),
     "any inventory proves an omission": Break(
         evidence.omission_counts_from, "attempt.placed_at + (", "0 * (", "wrong_kill", "messages_delayed"
     ),

@@ -27,7 +27,7 @@ def command(
     """Validate the events in each FILE (- is standard input) and publish them to the right topics.
 
     A bad line is reported with its number and the rest are sent; the exit status is then 1. Syncs that follow a
-    bad intent are rejected too, since they would make its task look unknown.
+    bad intent, job or group are rejected too, since they could get its tasks killed.
     """
     from trueup.bridges.runtime.sending import send_translated
     from trueup.client.client import checked_encoding
@@ -36,20 +36,22 @@ def command(
     from trueup.errors import TrueupError
     from trueup.files import read_events
     from trueup.messages import Event, Sync
-    from trueup.messages.internal import DamagedIntent
+    from trueup.messages.internal import DamagedGroup, DamagedIntent, DamagedJob
 
     hide_kafka_logs()
-    rejected, bad_intent = 0, None
+    rejected, bad_record = 0, None
     with EventStream(settings.connection()) as stream:
         if system is not None:
             complain = partial(click.echo, err=True)
             rejected = send_translated(system, job_pattern, files, stream.put, complain)
         for line in read_events(files if system is None else ()):
             event, error = cast(Event, line.event), line.error
-            if isinstance(line.event, DamagedIntent):
-                bad_intent = bad_intent or f"{line.source}:{line.number}"
-            elif isinstance(event, Sync) and bad_intent:
-                error = f"sync: not sent, because the intent at {bad_intent} was rejected"
+            if isinstance(line.event, DamagedIntent | DamagedJob | DamagedGroup):
+                bad_record = (
+                    bad_record or f"{line.event.type.removeprefix('damaged_')} at {line.source}:{line.number}"
+                )
+            elif isinstance(event, Sync) and bad_record:
+                error = f"sync: not sent, because the {bad_record} was rejected"
             elif error is None:
                 try:
                     checked_encoding(event)

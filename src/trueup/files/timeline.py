@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from trueup.files.events import Line, read_events
 from trueup.files.opening import Source
-from trueup.messages.internal import AnyEvent
+from trueup.messages.internal import AnyEvent, DamagedGroup, DamagedJob
 from trueup.messages.times import to_millis
 
 # Beyond this many, lines before the first `time` are taken to be from 1970, so that a file with none still streams.
@@ -52,7 +52,8 @@ class Timeline:
     def _events(self) -> Iterator[tuple[Line, AnyEvent]]:
         for line in read_events(self._sources):
             if line.error is not None:
-                self._complain(line.complaint + ("; the rest of the line is used" if line.event else ""))
-                self.rejected += line.event is None
+                rejected = line.event is None or isinstance(line.event, DamagedJob | DamagedGroup)
+                self._complain(line.complaint + ("" if rejected else "; the rest of the line is used"))
+                self.rejected += rejected
             if line.event is not None:
                 yield line, line.event

@@ -100,11 +100,14 @@ class NodeReleased(NodeEvent):
     revision: Natural
 
 
+Note = Literal["idle", "alive", "heard", "unheard", "listed_early"]
+
+
 class NodeNote(NodeEvent):
     """What one partition has noticed of this revision of a node."""
 
     type: Literal["node_note"] = "node_note"
-    note: Literal["idle", "alive", "unheard", "listed_early"]
+    note: Note
     revision: Natural = 0
 
 

@@ -45,7 +45,7 @@ REASONS: dict[Reason, ReasonInfo] = {
     ),
     "not_wanted": ReasonInfo(
         "A live task is killed when the scheduler has it stopping or on hold, or has had it finished for `exit_grace`.",
-        ("exit_grace",),
+        ("exit_grace", "superseded"),
         needs_definition=False,
     ),
     "job_stopped": ReasonInfo(

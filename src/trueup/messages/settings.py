@@ -114,8 +114,8 @@ class JobSettings(Model):
             return known
         if not any(known.get(name) is not None for name in (*SETTINGS, "jobs")):
             raise ValueError(
-                f"it has no setting, only {clipped(', '.join(map(str, unknown)), 60)}; "
-                "write settings such as shadow directly in it"
+                f"there is no setting {clipped(str(unknown[0]), 60)!r}, and nothing else is set; "
+                "write settings such as shadow directly in the policy"
             )
         return known | {clipped(str(name), 60): True for name in unknown}
 

@@ -1,6 +1,6 @@
 """Shares out a counted job's room and picks its surplus, one move at a time.
 
-Slots with room and holders picked as surplus are each the front of an ordered index. A move shifts one member across
+Slots with room and surplus attempts are each the front of an ordered index. A move shifts one member across
 the boundary, so the cost follows what changed and not the size of the job.
 """
 
@@ -41,15 +41,13 @@ def _assign_slot(state: JobContext, job: Job) -> bool:
 
 
 def _adopt(state: JobContext, job: Job) -> bool:
-    """Confirmed unknown tasks are adopted, oldest first, while holders are fewer than `count`."""
+    """Confirmed unknown tasks are adopted, oldest first, while fewer than `count` are active."""
     if not counts.can_adopt(job) or not _at_sync(state, job):
         return False
     attempt = state.table.first_row(Attempt, keys.ADOPTABLE + name(job.job))
     assert attempt is not None
     earlier = None if attempt.slot is None else state.find_slot(job.job, attempt.slot)
-    free = earlier is not None and earlier.vacancy == EMPTY and earlier.number < (job.count or 0)
-    # With at_most_one, a move would open the slot whose work it is really doing.
-    if not free and not state.settings_of(job).at_most_one:
+    if not counts.keeps_its_slot(job, earlier, state.settings_of(job)):
         attempt.slot = None
     attempt.adopted = True
     refresh_attempt(state, job, attempt)
@@ -62,7 +60,7 @@ def _adopt(state: JobContext, job: Job) -> bool:
 
 
 def _share_room(state: JobContext, job: Job) -> bool:
-    """Room goes to slots with a leaver and no holder, then to empty slots; the lowest first."""
+    """Room goes to vacated slots, then to empty slots; the lowest first."""
     room = counts.room(job)
     worst = state.table.first_row(Slot, keys.WITH_ROOM + name(job.job)) if job.with_room else None
     if worst is not None and job.with_room > room:
@@ -94,7 +92,7 @@ def _best_claim(state: JobContext, job: Job) -> tuple[int, int]:
 
 
 def _choose_surplus(state: JobContext, job: Job) -> bool:
-    """Holders beyond `count + surge` are surplus, in the order of `Attempt.surplus_rank`."""
+    """Active attempts beyond `count + surge` are surplus, in the order of `Attempt.surplus_rank`."""
     excess = counts.excess(job)
     last_surplus = state.table.first_row(Attempt, keys.SURPLUS + name(job.job)) if job.surplus else None
     first_kept = state.table.first_row(Attempt, keys.KEPT + name(job.job)) if excess else None

@@ -1,4 +1,4 @@
-"""Classifies an attempt, and keeps every counter and index that depends on it true. No command is decided here."""
+"""Classifies an attempt, and keeps every counter and index that depends on it true."""
 
 from trueup.core.accounting import slots
 from trueup.core.accounting.placements import check_placement
@@ -7,7 +7,15 @@ from trueup.core.engine.job_context import JobContext
 from trueup.core.rules import counts, evidence, reaping
 from trueup.core.settings import Settings
 from trueup.core.state import keys
-from trueup.core.state.attempts import DOUBTFUL, HEALTHY, LEFT_ALONE, NO_CONTRIBUTION, Attempt, Contribution
+from trueup.core.state.attempts import (
+    ACTIVE,
+    HEALTHY,
+    NO_CONTRIBUTION,
+    TO_REPLACE,
+    Attempt,
+    Contribution,
+    Role,
+)
 from trueup.core.state.jobs import Job
 from trueup.core.state.keys import name
 from trueup.messages.fields import NodeState
@@ -18,6 +26,16 @@ def refresh_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
     node = state.find_node(node_name)
     node_state = None if node is None else node.state
     node_is_off = evidence.is_off(node_state, settings)
+    if (
+        attempt.former_node
+        and (attempt.missing or node_is_off)
+        and evidence.is_former_node(attempt, attempt.reported_node)
+    ):
+        # It has left the node that its record left. Nothing is known yet of the new one.
+        attempt.reported_node = attempt.state = attempt.report = None
+        attempt.missing, attempt.placed_at = False, state.event_time
+        refresh_attempt(state, job, attempt)
+        return
     attempt.found = evidence.found(attempt, node_is_off)
     attempt.zombie = attempt.alive_after_end and not node_is_off
     attempt.nodeless = _nodeless(attempt, settings) if node_name is None else None
@@ -32,11 +50,11 @@ def refresh_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
 
 def _assign_slot(
     state: JobContext, job: Job, attempt: Attempt, node_state: NodeState | None
-) -> tuple[counts.Role | None, bool]:
+) -> tuple[Role | None, bool]:
     """Its role in a counted job, and whether it must wait for a slot."""
     role, completes = counts.role(job, attempt, node_state), counts.completes_its_slot(job, attempt)
     if attempt.slot is None and (role is not None or completes):
-        # Attempts that name their slots are counted first, and the rest are then seated oldest first.
+        # Attempts that name their slots are counted first, and the rest then get one, oldest first.
         if state.progress.scans:
             return None, True
         attempt.slot = slots.free_slot(state, job)
@@ -44,7 +62,7 @@ def _assign_slot(
         if attempt.outcome is not None:
             _record_ending(state, job, attempt, attempt.slot, completes)
         if role is not None and job.batch and slots.slot_of(state, job, attempt.slot).completed:
-            role = None if attempt.left_alone or attempt.adopted else "leaver"
+            role = None if attempt.left_alone or attempt.adopted else TO_REPLACE
             attempt.adopted = False
     return role, False
 
@@ -110,7 +128,7 @@ def _contribution(
     attempt: Attempt,
     settings: Settings,
     node_state: NodeState | None,
-    role: counts.Role | None,
+    role: Role | None,
     needs_slot: bool,
 ) -> Contribution:
     alive, left_alone = attempt.found == "alive", attempt.left_alone
@@ -124,13 +142,11 @@ def _contribution(
     may_be_running = settings.at_most_one and (attempt.zombie or evidence.may_be_running(attempt, settings))
     in_slot = job.count is not None and attempt.slot is not None and (role is not None or may_be_running)
     slot = attempt.slot if in_slot else None
-    health = HEALTHY
-    if role == "holder" and (left_alone or not running or node_state in ("unknown", "down")):
-        health = LEFT_ALONE if left_alone else DOUBTFUL
+    health = counts.health(attempt, node_state) if role == ACTIVE else HEALTHY
     # By position, which is several times as quick as by name.
     return Contribution(
         alive, unknown, in_use, takes_room, adoptable, successor, needs_slot, wanted_on, slot, role, health,
-        running and role == "holder", may_be_running and in_slot,
+        running and role == ACTIVE, may_be_running and in_slot,
     )  # fmt: skip
 
 
@@ -148,8 +164,8 @@ def _apply_contribution(state: JobContext, job: Job, attempt: Attempt, after: Co
         job.adoptable += after.adoptable - before.adoptable
         job.successors += after.successor - before.successor
         job.needs_slot += after.needs_slot - before.needs_slot
-        job.active += (after.role == "holder") - (before.role == "holder")
-        if attempt.surplus and after.role != "holder":
+        job.active += (after.role == ACTIVE) - (before.role == ACTIVE)
+        if attempt.surplus and after.role != ACTIVE:
             attempt.surplus = False
             job.surplus -= 1
         if before.slot is not None or after.slot is not None:

@@ -4,7 +4,7 @@ from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.rules import counts
 from trueup.core.state import keys
-from trueup.core.state.attempts import TO_REPLACE_FIRST, Attempt, Contribution
+from trueup.core.state.attempts import ACTIVE, TO_REPLACE, TO_REPLACE_FIRST, Attempt, Contribution, Role
 from trueup.core.state.jobs import EMPTY, VACATED, AttemptName, Job, Slot
 from trueup.core.state.keys import name, rising
 
@@ -29,7 +29,7 @@ def advance_frontier(state: JobContext, job: Job) -> int:
 
 
 def free_slot(state: JobContext, job: Job) -> int:
-    """The lowest slot below `count` that no wanted attempt has, else the lowest with no holder."""
+    """The lowest slot below `count` that no wanted attempt has, else the lowest with none active."""
     vacant = keys.VACANT + name(job.job)
     empty = state.table.first_row(Slot, vacant, bytes([EMPTY]))
     lowest = (
@@ -41,10 +41,10 @@ def free_slot(state: JobContext, job: Job) -> int:
 
 
 def move(state: JobContext, job: Job, attempt: Attempt, before: Contribution) -> None:
-    """Take an attempt's earlier standing out of its slot's counters, and put its new one in."""
+    """Take an attempt's earlier contribution out of its slot's counters, and put its new one in."""
     after = attempt.contribution
     if (before.slot, before.role) != (after.slot, after.role):
-        attempt.shares_slot = after.role == "holder"
+        attempt.shares_slot = after.role == ACTIVE
     left = None if before.slot is None else slot_of(state, job, before.slot)
     entered = left
     if after.slot != before.slot:
@@ -60,9 +60,9 @@ def move(state: JobContext, job: Job, attempt: Attempt, before: Contribution) ->
 
 
 def _count_in(slot: Slot, contribution: Contribution, sign: int) -> None:
-    if contribution.role == "holder":
+    if contribution.role == ACTIVE:
         slot.active += sign
-    elif contribution.role == "leaver":
+    elif contribution.role == TO_REPLACE:
         slot.to_replace += sign
     if contribution.running:
         slot.running += sign
@@ -101,7 +101,7 @@ def refresh_slot(state: JobContext, job: Job, slot: Slot, mover: Attempt | None 
 
     newest = None
     if vacancy == VACATED:
-        alone = slot.to_replace == 1 and _has_role(mover, slot, "leaver")
+        alone = slot.to_replace == 1 and _has_role(mover, slot, TO_REPLACE)
         newest = _name_of(mover if alone else state.table.first_row(Attempt, _members(slot)))
     if newest != slot.newest_to_replace:
         _review_attempt(state, slot, slot.newest_to_replace)
@@ -140,7 +140,7 @@ def is_blank(job: Job, slot: Slot) -> bool:
 def _change_vacancy(state: JobContext, job: Job, slot: Slot, vacancy: int | None) -> None:
     _tally(state, job, slot, -1)
     slot.vacancy, slot.vacant_since = vacancy, state.event_time
-    # With room for every vacancy, a leaver's claim need not be ranked against the others.
+    # With room for every vacancy, a vacated slot's claim need not be ranked against the others.
     slot.has_room = vacancy == VACATED and job.vacant < counts.room(job)
     _tally(state, job, slot, 1)
 
@@ -159,14 +159,14 @@ def _members(slot: Slot) -> bytes:
     return keys.MEMBERS + name(slot.job) + rising(slot.number)
 
 
-def _has_role(attempt: Attempt | None, slot: Slot, role: counts.Role) -> bool:
+def _has_role(attempt: Attempt | None, slot: Slot, role: Role) -> bool:
     return (
         attempt is not None and attempt.contribution.slot == slot.number and attempt.contribution.role == role
     )
 
 
 def _note_giving_up(state: JobContext, job: Job, slot: Slot) -> None:
-    gave_up = job.batch and slot.vacancy is not None and slot.failures >= state.settings_of(job).max_attempts
+    gave_up = counts.gives_up(job, slot, state.settings_of(job))
     if gave_up and not slot.gave_up:
         state.report("gave_up", f"it has failed {slot.failures} times, and is not run again", **slot.names())
     job.given_up += gave_up - slot.gave_up
@@ -174,8 +174,8 @@ def _note_giving_up(state: JobContext, job: Job, slot: Slot) -> None:
 
 
 def _choose_best_active(state: JobContext, slot: Slot, mover: Attempt | None) -> None:
-    """All holders but the best share the slot: whichever order they are picked in, the best is then alone."""
-    if slot.active == 1 and _has_role(mover, slot, "holder"):
+    """All active attempts but the best share the slot, so the best is the last of them to be surplus."""
+    if slot.active == 1 and _has_role(mover, slot, ACTIVE):
         best: Attempt | None = mover
     elif slot.active and mover:
         best = state.table.first_row(Attempt, _members(slot))
@@ -186,7 +186,7 @@ def _choose_best_active(state: JobContext, slot: Slot, mover: Attempt | None) ->
     chosen = _name_of(best)
     if slot.best_active not in (None, chosen):
         former = _attempt_named(state, slot, slot.best_active)
-        if former is not None and _has_role(former, slot, "holder"):
+        if former is not None and _has_role(former, slot, ACTIVE):
             former.shares_slot = True
             state.table.save(former)
     slot.best_active = chosen

@@ -1,18 +1,19 @@
 """The cluster stage: processes the cluster topic."""
 
-from trueup.core.engine import commands
+from trueup.core.engine import commands, reviews
 from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.records import Health, Layout
 from trueup.core.engine.stage import Stage
 from trueup.core.ingest import barrier, heartbeats
+from trueup.core.rules import epochs
 from trueup.core.state import keys
 from trueup.core.state.base import Subject, order_of
 from trueup.core.state.nodes import WatchedNode
-from trueup.core.state.shard import Scan
+from trueup.core.state.shard import GivenFinding, Scan
 from trueup.core.state.table import Table
-from trueup.messages import Ack, Group, Heartbeat, Inventory, Node, Pause, Policy, Start, Sync, Tick
-from trueup.messages.internal import AnyEvent, BarrierReply, NodeReleased, Origin
+from trueup.messages import Ack, Group, Heartbeat, Inventory, Node, Pause, Policy, Reset, Start, Sync, Tick
+from trueup.messages.internal import AnyEvent, BarrierReply, DamagedGroup, NodeNote, NodeReleased, Origin
 
 # Pauses pile up in single rows, and a row too large for the changelog would stop its partition.
 _MAX_PAUSE_BYTES = 2 << 20
@@ -26,9 +27,12 @@ class ClusterStage(Stage):
 
     def health(self) -> Health:
         progress = self.state.progress
-        return Health(progress.rules, dict(progress.stale), 0, None, self.is_gated, progress.skew)
+        return Health(
+            progress.rules, dict(progress.stale), 0, epochs.contest(self.state), self.is_gated, progress.skew
+        )
 
     def _review_all(self) -> None:
+        self.state.scan(ScanKind.REVIEW, GivenFinding.TAG)
         self.state.scan(ScanKind.REVIEW, WatchedNode.TAG)
 
     def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
@@ -50,7 +54,11 @@ class ClusterStage(Stage):
                 barrier.on_sync(state, event)
             case BarrierReply() if origin:
                 barrier.on_reply(state, event, origin.partition)
-            case Group():
+            case NodeNote() if origin:
+                heartbeats.on_note(state, event, origin.partition)
+            case Reset():
+                barrier.on_reset(state, event)
+            case Group() | DamagedGroup():
                 state.broadcast(event)
             case Policy():
                 self._on_policy(event)
@@ -68,15 +76,18 @@ class ClusterStage(Stage):
             self.state.enqueue_review(row)
 
     def _review(self, row: Subject) -> None:
-        assert isinstance(row, WatchedNode)
-        heartbeats.review_node(self.state, row)
+        if isinstance(row, WatchedNode):
+            heartbeats.review_node(self.state, row)
+        elif isinstance(row, GivenFinding):
+            reviews.review_given_finding(self.state, row)
 
     def _on_policy(self, event: Policy) -> None:
         state, order = self.state, order_of(event, self.state.event_time)
-        if order.is_stale(state.counters.policy):
+        if state.drops_as_stale("policy", order, state.counters.policy):
             return
         state.counters.policy = order
         state.table.save(state.counters)
+        state.report_ignored(event)
         if state.set_policy(event):
             state.broadcast(event)
             heartbeats.check_mass_silence(state)
@@ -84,7 +95,7 @@ class ClusterStage(Stage):
 
     def _on_pause(self, event: Pause) -> None:
         state, order = self.state, order_of(event, self.state.event_time)
-        if order.is_stale(state.counters.pauses.get(event.jobs)):
+        if state.drops_as_stale("pause", order, state.counters.pauses.get(event.jobs)):
             return
         rules = state.controls.pauses
         if event.jobs != "*" and sum(len(ascii(rule)) for rule in rules) > _MAX_PAUSE_BYTES:

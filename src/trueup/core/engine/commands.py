@@ -12,7 +12,6 @@ from trueup.core.state import keys
 from trueup.core.state.base import OpenCommand, Subject
 from trueup.messages.events import Ack
 from trueup.messages.outputs import Cause, Command
-from trueup.messages.reasons import REASONS
 from trueup.messages.text import clipped
 from trueup.messages.times import format_duration
 
@@ -24,6 +23,9 @@ def update_commands(review: Review, decisions: Iterable[Decision]) -> None:
         command = next((command for command in row.commands if command.action == decision.action), None)
         if command is None:
             command = OpenCommand(decision.action, decision.reason, "", review.log_time, 0)
+            _begin(review.context, row, command)
+        elif command.reason != decision.reason and _is_another_command(review, command):
+            command = OpenCommand(decision.action, decision.reason, "", command.since, 0)
             _begin(review.context, row, command)
         command.reason = decision.reason
         _send_if_due(review, command, decision)
@@ -58,6 +60,13 @@ def restart_expired(context: Context, row: Subject) -> None:
             context.enqueue_review(row)
 
 
+def _is_another_command(review: Review, command: OpenCommand) -> bool:
+    """Obeying a kill twice does no harm. Any other command may be on its way, unless it is known to have failed."""
+    return review.context.rules.new_reason_new_command and (
+        command.action == "kill" or command.failed_at is not None
+    )
+
+
 def _begin(context: Context, row: Subject, command: OpenCommand) -> None:
     progress = context.progress
     progress.commands_begun += 1
@@ -77,8 +86,11 @@ def _send_if_due(review: Review, command: OpenCommand, decision: Decision) -> No
     if command.tries or review.reached(command.since + settings.patience):
         held = holds.hold(review, decision) or _try(review, command, decision)
     by = held[0] if held else None
-    if by != "kill_budget":
-        command.queue_place = None
+    if by not in ("kill_budget", "disruption_budget"):
+        command.queue_place, command.in_job_queue = None, False
+    if by == "pause" and command.tries:
+        # A receiver that saw the pause has skipped the last try.
+        command.resend = context.rules.resend_after_pause
     if held is not None and by not in (command.held_by, "catching_up"):
         review.report_held(held[0], f"{decision.why}; {held[1]}", decision)
     command.held_by = by
@@ -87,16 +99,18 @@ def _send_if_due(review: Review, command: OpenCommand, decision: Decision) -> No
 def _try(review: Review, command: OpenCommand, decision: Decision) -> Held | None:
     """Returns the hold, if a try is due and a gate or a budget stands in its way."""
     context, settings = review.context, review.settings
-    if command.tries_ended or (command.tries and not review.reached(_next_try(review, command))):
+    if command.tries_ended or (
+        command.tries and not command.resend and not review.reached(_next_try(review, command))
+    ):
         return None
     if gates.is_behind(context):
         return _wait_to_catch_up(context, command)
-    if command.tries >= settings.max_tries:
+    if command.tries >= settings.max_tries and not command.resend:
         _give_up(review, command, decision)
         return None
-    budgeted = not command.tries and decision.action == "kill" and REASONS[decision.reason].budgeted
-    if budgeted and not budget.spend(context, review.row, command):
-        return "kill_budget", f"this partition's {budget.share(context)} kills a minute are spent"
+    limits = [] if command.tries else holds.limits(review, decision)
+    if limits and (held := budget.spend(context, review.row, command, limits)):
+        return held
     _send(review, command, decision)
     review.reached(_next_try(review, command))
     return None
@@ -104,8 +118,8 @@ def _try(review: Review, command: OpenCommand, decision: Decision) -> Held | Non
 
 def _wait_to_catch_up(context: Context, command: OpenCommand) -> Held:
     """One finding serves for all, and a command that waits for a budget keeps its place."""
-    if command.queue_place is not None and command.held_by is not None:
-        return command.held_by, ""
+    if command.queue_place is not None:
+        return "disruption_budget" if command.in_job_queue else "kill_budget", "it waits for its turn"
     why = f"{context.topic}-{context.partition} is behind, and sends nothing until it has read what the log held"
     if context.gates is not None and not context.gates.behind_reported:
         context.gates.behind_reported = True
@@ -134,7 +148,7 @@ def _give_up(review: Review, command: OpenCommand, decision: Decision) -> None:
 def _send(review: Review, command: OpenCommand, decision: Decision) -> None:
     context, log_time = review.context, review.log_time
     command.first_try = command.first_try if command.tries else log_time
-    command.tries, command.last_try = command.tries + 1, log_time
+    command.tries, command.last_try, command.resend = command.tries + 1, log_time, False
     force = decision.action == "kill" and log_time - command.first_try >= review.settings.force_after
     sent = Command(
         id=command.id,

@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 from trueup.core.engine.records import Effects, Forward, Layout
 from trueup.core.settings import Settings, cluster_settings
-from trueup.core.state.base import Row, Subject
-from trueup.core.state.keys import name
+from trueup.core.state.base import EventOrder, Row, Subject
 from trueup.core.state.shard import Controls, Gates, GivenFinding, PauseRule, Progress, Scan
 from trueup.core.state.table import Table
 from trueup.errors import TrueupError
@@ -15,6 +14,8 @@ from trueup.messages.events import InputTopic, Pause, Policy
 from trueup.messages.internal import AnyEvent, Origin
 from trueup.messages.outputs import Finding
 from trueup.messages.reasons import FindingKind
+from trueup.messages.settings import JobSettings
+from trueup.messages.text import clipped
 from trueup.messages.times import from_millis
 from trueup.messages.versions import rules_of
 
@@ -39,6 +40,9 @@ class ScanKind(StrEnum):
     OMIT = "omit"
     LOSE = "lose"
     PLACE = "place"
+    RESET_EPOCH = "reset_epoch"
+    TRIM = "trim"
+    UNCOUNT = "uncount"
 
 
 class Context:
@@ -72,7 +76,7 @@ class Context:
         return self.progress.event_time
 
     def only_row(self, default: R) -> R:
-        return self.table.get(type(default), default.TAG) or self.table.add(default)
+        return self.table.get(type(default), default.key()) or self.table.add(default)
 
     def next_serial(self) -> int:
         self.progress.serial += 1
@@ -112,11 +116,37 @@ class Context:
             Finding(kind=kind, time=self.to_datetime(self.log_time), why=why, **fields)
         )
 
-    def report_once(self, about: str, kind: FindingKind, why: str, **fields: Any) -> None:
-        """One finding for each `about`, until `task_retention` has passed."""
-        if self.table.get(GivenFinding, GivenFinding.TAG + name(about)) is None:
+    def is_first(self, about: str) -> bool:
+        """True once for each `about`, until `task_retention` has passed."""
+        if first := self.table.named(GivenFinding, about) is None:
             self.enqueue_review(self.table.add(GivenFinding(about)))
+        return first
+
+    def report_once(self, about: str, kind: FindingKind, why: str, **fields: Any) -> None:
+        if self.is_first(about):
             self.report(kind, why, **fields)
+
+    def drops_as_stale(self, what: str, order: EventOrder, known: EventOrder | None, **names: Any) -> bool:
+        """Whether an event is older than what is known of its subject. If so, that is counted."""
+        if known is None or not order.is_stale(known):
+            return False
+        self.count_stale(what, order.epoch, known.epoch, **names)
+        return True
+
+    def count_stale(self, what: str, epoch: int = 0, known_epoch: int = 0, **names: Any) -> None:
+        if self.rules.counted_stale:
+            self.progress.stale[what] = self.progress.stale.get(what, 0) + 1
+        if epoch < known_epoch and self.rules.guarded_epochs:
+            why = (
+                f"{what} events of epoch {epoch} are ignored, since epoch {known_epoch} has been seen; if that one "
+                f"was a mistake, run `trueup reset --epoch {epoch}` and have the scheduler send everything again"
+            )
+            self.report_once(f"epoch {epoch} {known_epoch}", "stale_epoch", why, **names)
+
+    def report_ignored(self, settings: JobSettings, job: str | None = None) -> None:
+        if ignored := settings.ignored():
+            why = f"a policy has {clipped(', '.join(ignored))}, which trueup does not know and ignores"
+            self.report_once(f"setting {job!r} {why}", "unknown_setting", why, job=job)
 
     def forward(self, topic: InputTopic, partition: int, event: AnyEvent, time: int | None = None) -> None:
         progress = self.progress

@@ -5,6 +5,7 @@ from typing import Any
 from trueup.core.engine.context import Context, ScanKind
 from trueup.core.engine.records import Layout
 from trueup.core.settings import Settings, cluster_settings, job_settings
+from trueup.core.state import keys
 from trueup.core.state.attempts import Attempt, Task, attempt_key, attempts_of
 from trueup.core.state.jobs import Group, Job, Slot, Spec, slot_key
 from trueup.core.state.keys import after_prefix, falling, name
@@ -12,6 +13,7 @@ from trueup.core.state.nodes import Node
 from trueup.core.state.shard import Totals
 from trueup.core.state.table import Table
 from trueup.messages.events import Policy
+from trueup.messages.internal import NodeNote, Note
 
 _MAX_REMEMBERED_SETTINGS = 50_000
 
@@ -40,7 +42,12 @@ class JobContext(Context):
 
     def settings_under(self, policy: dict[str, Any], job: str | None) -> Settings:
         assert job is not None
-        return job_settings(cluster_settings(policy), policy.get("jobs", {}), job, self.job(job).policy)
+        known = self.table.named(Job, job)
+        if known is not None and policy is self.controls.policy:
+            return self.settings_of(known)
+        return job_settings(
+            cluster_settings(policy), policy.get("jobs", {}), job, known.policy if known else None
+        )
 
     def is_home_of(self, job: str) -> bool:
         return self.layout.partition_of(job) == self.partition
@@ -65,6 +72,7 @@ class JobContext(Context):
                 attempt.epoch, attempt.exempt = shared.epoch, shared.exempt
                 if number < shared.highest:
                     attempt.want, attempt.finished_at = "finished", self.log_time
+                    attempt.superseded = self.rules.replaced_alive
         return attempt
 
     def highest_attempt(self, job: str, task: str, below: int | None = None) -> Attempt | None:
@@ -91,6 +99,17 @@ class JobContext(Context):
             self.table.delete(shared)
             job.task_rows -= 1
             self.table.save(job)
+
+    def has_attempts_on(self, node: str) -> bool:
+        return self.table.first(keys.ON_NODE + name(node)) is not None
+
+    def has_attempts_with_no_node(self) -> bool:
+        return any(
+            self.table.first(keys.NODELESS + at_most_one) is not None for at_most_one in (b"\0", b"\1")
+        )
+
+    def note_node(self, node: str, note: Note, revision: int = 0) -> None:
+        self.forward("cluster", 0, NodeNote(node=node, note=note, revision=revision))
 
     def find_slot(self, job: str, number: int) -> Slot | None:
         return self.table.get(Slot, slot_key(job, number))

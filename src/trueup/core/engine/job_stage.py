@@ -2,12 +2,13 @@
 
 from trueup.core.accounting.balance import balance
 from trueup.core.accounting.contributions import refresh_attempt
-from trueup.core.engine import budget, commands, reviews, scans
+from trueup.core.engine import budget, commands, failures, reviews, scans
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.records import Health, Layout
 from trueup.core.engine.stage import Stage
-from trueup.core.ingest import definitions, intents, nodes, reports, syncs
+from trueup.core.ingest import definitions, intents, nodes, reports, resets, syncs
+from trueup.core.rules import holds
 from trueup.core.state import keys
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.base import Subject, order_of
@@ -16,9 +17,28 @@ from trueup.core.state.nodes import Node
 from trueup.core.state.shard import Budget, GivenFinding, Scan
 from trueup.core.state.table import Table
 from trueup.messages import events
-from trueup.messages.internal import AnyEvent, Barrier, DamagedIntent, NodeReport, Origin, SettledSync
+from trueup.messages.internal import (
+    AnyEvent,
+    Barrier,
+    DamagedGroup,
+    DamagedIntent,
+    DamagedJob,
+    NodeReport,
+    Origin,
+    SettledSync,
+)
 
-_BROADCASTS = ("tick", "barrier", "settled_sync", "node_report", "group", "policy", "pause")
+_BROADCASTS = (
+    "tick",
+    "barrier",
+    "settled_sync",
+    "node_report",
+    "group",
+    "damaged_group",
+    "policy",
+    "pause",
+    "reset",
+)
 
 
 class JobStage(Stage):
@@ -28,14 +48,20 @@ class JobStage(Stage):
 
     def health(self) -> Health:
         progress, totals = self.state.progress, self.state.totals
+        contested = holds.awaited_epoch(totals) or totals.contested
         return Health(
             progress.rules,
             dict(progress.stale),
             totals.set_aside,
-            totals.contested,
+            contested,
             self.is_gated,
             progress.skew,
         )
+
+    def _switch(self, version: int) -> None:
+        super()._switch(version)
+        if self.rules.forget_slots:
+            self.state.scan(ScanKind.TRIM, Job.TAG)
 
     def _review_all(self) -> None:
         for bucket in (Budget.TAG, GivenFinding.TAG, Group.TAG, Node.TAG):
@@ -43,6 +69,12 @@ class JobStage(Stage):
         self.state.scan(ScanKind.REFRESH, Job.TAG)
 
     def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
+        try:
+            self._dispatch(event, origin)
+        except Exception as error:
+            failures.set_aside(self.state, getattr(event, "job", None), error)
+
+    def _dispatch(self, event: AnyEvent, origin: Origin | None) -> None:
         state = self.state
         # The commonest events first.
         if type(event) is events.Intent and state.is_home_of(job_name := event.job):
@@ -67,6 +99,12 @@ class JobStage(Stage):
             definitions.apply_job(state, event)
         elif isinstance(event, events.Ack):
             self._on_ack(event)
+        elif isinstance(event, DamagedJob):
+            definitions.apply_damaged_job(state, event)
+        elif isinstance(event, events.NoticeEvent):
+            reports.apply_notice(state, event)
+        elif isinstance(event, events.Reset) and (known := state.table.named(Job, event.key)) is not None:
+            resets.take_up(state, known)
 
     def _receive_broadcast(self, event: AnyEvent) -> None:
         state = self.state
@@ -79,6 +117,12 @@ class JobStage(Stage):
                 nodes.apply_node_report(state, event)
             case events.Group():
                 definitions.apply_group(state, event)
+            case DamagedGroup():
+                definitions.apply_damaged_group(state, event)
+            case events.Reset(epoch=int(epoch)):
+                resets.reset_epoch(state, epoch)
+            case events.Reset():
+                self._receive_own(event)
             case events.Pause():
                 state.set_pause(event)
                 state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
@@ -89,6 +133,8 @@ class JobStage(Stage):
     def _on_status(self, event: events.Status) -> None:
         state = self.state
         job_name, task, number, reported, node = event.job, event.task, event.attempt, event.state, event.node
+        if node is not None and state.rules.node_findings:
+            nodes.note_speaker(state, node, reported)
         if job_name is None:
             reports.note_unattributed(state, event)
         elif reports.is_recognised(state, reported, job_name, task, number, node):
@@ -99,42 +145,58 @@ class JobStage(Stage):
 
     def _on_ack(self, event: events.Ack) -> None:
         row, command = commands.answer(self.state, event) or (None, None)
-        if (
-            isinstance(row, Attempt)
-            and command is not None
-            and command.action == "adopt"
-            and command.tries_ended
-        ):
+        if isinstance(row, Attempt) and command and command.action == "adopt" and command.tries_ended:
             row.adoption_refused = True
             self._reconsider(self.state.job(row.job), row)
 
     def _reconsider(self, job: Job, attempt: Attempt) -> None:
         state = self.state
         refresh_attempt(state, job, attempt)
-        if state.progress.scans or state.progress.review_queue or job.unbalanced:
+        if state.progress.scans or state.progress.review_queue or job.unbalanced or job.set_aside:
             state.enqueue_review(attempt)
         else:
             reviews.review_attempt(state, job, attempt)
 
     def _visit(self, scan: Scan, row: Subject) -> None:
-        scans.visit(self.state, scan, row)
+        try:
+            scans.visit(self.state, scan, row)
+        except Exception as error:
+            failures.set_aside(self.state, getattr(row, "job", None), error, row)
 
     def _review(self, row: Subject) -> None:
         state = self.state
         match row:
+            case Attempt() | Job() | Slot() | Placement():
+                try:
+                    self._review_in_job(state.job(row.job), row)
+                except Exception as error:
+                    failures.set_aside(state, row.job, error, row)
+            case Node():
+                reviews.review_node(state, row)
+            case Group():
+                reviews.review_group(state, row)
+            case GivenFinding():
+                reviews.review_given_finding(state, row)
+            case Budget():
+                if waiting := budget.next_to_serve(state, row.job, holds.most_per_minute(state, row.job)):
+                    self._review(waiting)
+
+    def _review_in_job(self, job: Job, row: Subject) -> None:
+        state = self.state
+        if job.set_aside:
+            failures.park(state, row)
+            return
+        # A job has as many placements as there are nodes, and reviewing one makes no more work.
+        if (state.progress.work or 0) > failures.MUCH_WORK and not isinstance(row, Placement):
+            failures.count_review(state, job)
+        match row:
             case Attempt():
-                reviews.review_attempt(state, state.job(row.job), row)
+                reviews.review_attempt(state, job, row)
             case Job() if row.unbalanced:
                 balance(state, row)
             case Job():
                 reviews.review_job(state, row)
             case Slot():
-                reviews.review_slot(state, state.job(row.job), row)
+                reviews.review_slot(state, job, row)
             case Placement():
-                reviews.review_placement(state, state.job(row.job), row)
-            case Node():
-                nodes.review_node(state, row)
-            case Group() | GivenFinding():
-                reviews.review_leftover(state, row)
-            case Budget() if (waiting := budget.next_to_serve(state)) is not None:
-                self._review(waiting)
+                reviews.review_placement(state, job, row)

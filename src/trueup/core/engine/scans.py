@@ -1,4 +1,4 @@
-"""What each kind of sweep does to a row."""
+"""What each kind of scan does to a row."""
 
 from trueup.core.accounting import slots
 from trueup.core.accounting.contributions import job_changed, refresh_attempt
@@ -7,7 +7,7 @@ from trueup.core.engine import commands
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import confirm_doubts
-from trueup.core.ingest import definitions, intents, reports
+from trueup.core.ingest import definitions, intents, reports, resets
 from trueup.core.state.attempts import Attempt, attempts_of
 from trueup.core.state.base import Subject
 from trueup.core.state.jobs import Group, Job, Slot
@@ -27,6 +27,12 @@ def visit(state: JobContext, scan: Scan, row: Subject) -> None:
         _visit_for_placing(state, scan.about, row)
     elif kind == ScanKind.REVIEW:
         return
+    elif kind == ScanKind.TRIM and isinstance(row, Job):
+        definitions.forget_spare_slots(state, row)
+    elif kind == ScanKind.UNCOUNT:
+        resets.uncount(state, row)
+    elif kind == ScanKind.RESET_EPOCH and isinstance(row, Job | Group):
+        resets.lower_definition(state, row)
     elif isinstance(row, Attempt):
         _visit_attempt(state, kind, state.job(row.job), row)
     elif isinstance(row, Slot) and kind != ScanKind.SYNC:
@@ -45,6 +51,8 @@ def _visit_attempt(state: JobContext, kind: str, job: Job, attempt: Attempt) -> 
         intents.expire_record(state, job, attempt)
     elif kind == ScanKind.EXPIRE:
         changed = intents.expire_record(state, job, attempt)
+    elif kind == ScanKind.RESET_EPOCH:
+        changed = resets.lower_record(state, job, attempt)
     elif kind == ScanKind.OMIT:
         changed = reports.apply_omission(state, job, attempt)
     elif kind == ScanKind.LOSE:
@@ -55,12 +63,15 @@ def _visit_attempt(state: JobContext, kind: str, job: Job, attempt: Attempt) -> 
         epoch = state.task(job, attempt.task).epoch
         # A late intent from before a restore says nothing of the record that the restore brought back.
         if changed := attempt.epoch <= epoch:
-            intents.finish(state, attempt, epoch)
+            intents.supersede(state, attempt, epoch)
     elif kind == ScanKind.CLOSE:
-        state.drop_task(job, attempt.task)
-        attempt.job_deleted = True
-        if attempt.want is not None or attempt.exempt or attempt.adopted:
-            intents.finish(state, attempt, job.order.epoch if job.order else 0)
+        epoch = job.order.epoch if job.order else 0
+        # A deposed scheduler's deletion can come before its successor's first sync.
+        if attempt.epoch <= epoch or not state.rules.guarded_epochs:
+            state.drop_task(job, attempt.task)
+            attempt.job_deleted, attempt.superseded = True, False
+            if attempt.want is not None or attempt.exempt or attempt.adopted:
+                intents.finish(state, attempt, epoch)
     if changed:
         refresh_attempt(state, job, attempt)
         state.enqueue_review(attempt)

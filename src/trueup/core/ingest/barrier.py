@@ -1,17 +1,30 @@
-"""A sync takes effect once every partition has passed on the strays that it had before it."""
+"""A sync takes effect once every partition has passed on the misplaced records that it had before it."""
 
 from trueup.core.engine.cluster_context import ClusterContext
+from trueup.core.rules import epochs
 from trueup.core.state.base import order_of
 from trueup.core.state.shard import PendingSync
-from trueup.messages.events import Sync, Tick
+from trueup.messages.events import Reset, Sync, Tick
 from trueup.messages.internal import Barrier, BarrierReply, SettledSync
 
 
 def on_sync(state: ClusterContext, event: Sync) -> None:
     order = order_of(event, state.event_time, event.epoch)
-    if not order.is_stale(state.counters.sync):
-        state.counters.sync = order
+    counters = state.counters
+    if not state.drops_as_stale("sync", order, counters.sync):
+        counters.sync = order
         _request(state, event.epoch)
+    elif state.rules.guarded_epochs and counters.sync is not None and event.epoch < counters.sync.epoch:
+        counters.rival = event.epoch, state.event_time
+        state.table.save(counters)
+
+
+def on_reset(state: ClusterContext, event: Reset) -> None:
+    """Syncs that are on their way may be of the epoch that is being forgotten."""
+    counters = state.counters
+    counters.sync = counters.rival = counters.waiting = counters.in_flight = None
+    state.table.save(counters)
+    state.broadcast(event)
 
 
 def on_tick(state: ClusterContext, event: Tick) -> None:
@@ -29,7 +42,10 @@ def on_reply(state: ClusterContext, event: BarrierReply, partition: int) -> None
     sync.unknown += event.unknown
     state.table.save(counters)
     if len(sync.answered) == state.layout.partitions:
-        state.broadcast(SettledSync(epoch=sync.epoch, live=sync.live, unknown=sync.unknown), sync.time)
+        settled = SettledSync(
+            epoch=sync.epoch, live=sync.live, unknown=sync.unknown, contested=epochs.contest(state)
+        )
+        state.broadcast(settled, sync.time)
         counters.in_flight = None
         _launch(state)
 

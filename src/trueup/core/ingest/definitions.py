@@ -5,17 +5,24 @@ from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.state import keys
 from trueup.core.state.attempts import attempts_of
-from trueup.core.state.base import order_of
+from trueup.core.state.base import EventOrder, order_of
 from trueup.core.state.jobs import Group, Job, Placement, Spec, slots_of
 from trueup.core.state.keys import after_prefix, name
 from trueup.core.state.nodes import Node
+from trueup.core.state.shard import Budget
 from trueup.messages import events
+from trueup.messages.internal import DamagedGroup, DamagedJob
 
 
 def apply_job(state: JobContext, event: events.Job) -> None:
-    job, order = state.job(event.job), order_of(event, state.event_time, event.epoch)
-    if order.is_stale(job.order):
+    if _is_of_old_epoch(state, event):
         return
+    job, order = state.job(event.job), order_of(event, state.event_time, event.epoch)
+    if state.drops_as_stale("job", order, job.order, job=job.job):
+        return
+    if job.unreadable:
+        job.unreadable = job.unreadable_may_restrain = False
+        refresh_job(state, job)
     job.order = order
     if event.deleted:
         _undeclare(state, job, ScanKind.CLOSE)
@@ -24,6 +31,10 @@ def apply_job(state: JobContext, event: events.Job) -> None:
     job.declared, job.batch, job.stopped = True, event.kind == "batch", event.stopped
     job.count, job.surge = event.count, event.surge
     job.policy = (event.policy.written() or None) if event.policy else None
+    if event.policy:
+        state.report_ignored(event.policy, job.job)
+    if state.rules.forget_slots and size[0] != job.count:
+        forget_spare_slots(state, job)
     if _set_spec(state, job, event.spec) or shape != _shape(job) or size != (job.count, job.surge):
         job.changed_at, job.conditions = state.event_time, {}
     if shape != _shape(job):
@@ -32,10 +43,30 @@ def apply_job(state: JobContext, event: events.Job) -> None:
     state.enqueue_review(job)
 
 
+def apply_damaged_job(state: JobContext, event: DamagedJob) -> None:
+    job = state.job(event.job)
+    if not job.unreadable:
+        why = f"its definition is unreadable ({event.cause}); what rests on it is held until a good one comes"
+        state.report("unexpected_state", why, job=job.job)
+    job.unreadable = True
+    job.unreadable_may_restrain |= event.may_restrain
+    refresh_job(state, job)
+
+
+def forget_spare_slots(state: JobContext, job: Job) -> None:
+    """A review drops a blank slot only beyond the frontier."""
+    if job.frontier > (count := job.count or 0):
+        job.frontier = count
+        state.scan(ScanKind.REFRESH, slots_of(job.job), keys.rising(count))
+
+
 def refresh_job(
     state: JobContext, job: Job, attempts: ScanKind = ScanKind.REFRESH, slots: ScanKind = ScanKind.REFRESH
 ) -> None:
     """Look again at all that a job has."""
+    if state.rules.disruption_budget:
+        own_budget = name(job.job)
+        state.scan(ScanKind.REVIEW, Budget.TAG, own_budget, after_prefix(own_budget))
     _scan_placements(state, job)
     state.scan(slots, slots_of(job.job))
     state.scan(attempts, attempts_of(job.job))
@@ -51,23 +82,53 @@ def expire_job(state: JobContext, job: Job) -> None:
 
 
 def apply_group(state: JobContext, event: events.Group) -> None:
+    if _is_of_old_epoch(state, event):
+        return
     group, order = state.find_group(event.group), order_of(event, state.event_time, event.epoch)
     if group is None:
         group = state.table.add(Group(event.group, order, deleted=True))
         state.scan(ScanKind.REVIEW, keys.IN_GROUP + name(group.group))
-    elif order.is_stale(group.order):
+    elif state.drops_as_stale("group", order, group.order, group=group.group):
         return
     group.order = order
+    _mark_unreadable(state, group, False)
     if event.deleted:
         _define_group(state, group, None, None)
     else:
         _define_group(state, group, event.job, tuple(event.selector))
 
 
+def apply_damaged_group(state: JobContext, event: DamagedGroup) -> None:
+    group = state.find_group(event.group)
+    if group is None:
+        group = state.table.add(Group(event.group, EventOrder(0, state.totals.epoch), deleted=True))
+    if group.deleted:
+        # It matches no node, and keeps the job that it names from being reaped.
+        _define_group(state, group, event.job, ())
+    if not group.unreadable and state.partition == 0:
+        why = f"its definition is unreadable ({event.cause}); what rests on it is held until a good one comes"
+        state.report("unexpected_state", why, group=group.group)
+    _mark_unreadable(state, group, True)
+
+
 def expire_group(state: JobContext, group: Group) -> None:
     epoch = state.progress.sync_epoch
     if epoch is not None and group.order.epoch < epoch:
         _define_group(state, group, None, None)
+
+
+def _is_of_old_epoch(state: JobContext, event: events.Job | events.Group) -> bool:
+    """A deposed scheduler's definition would govern its successor's tasks until the next sync."""
+    if old := state.rules.guarded_epochs and event.epoch < state.totals.epoch:
+        state.count_stale(event.type, event.epoch, state.totals.epoch, **{event.type: event.key})
+    return old
+
+
+def _mark_unreadable(state: JobContext, group: Group, unreadable: bool) -> None:
+    if group.unreadable != unreadable:
+        group.unreadable = unreadable
+        state.table.save(group)
+        state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
 
 
 def _shape(job: Job) -> tuple[object, ...]:

@@ -3,19 +3,24 @@
 from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.commands import update_commands
 from trueup.core.engine.context import ScanKind
-from trueup.core.engine.review import Decision, Review
+from trueup.core.engine.review import Review
+from trueup.core.rules import nodes
 from trueup.core.state import keys
 from trueup.core.state.base import order_of
 from trueup.core.state.nodes import OFF, REACHABLE, WatchedNode
 from trueup.messages.events import Heartbeat, Inventory, InventoryEntry, Node
 from trueup.messages.fields import NodeState
-from trueup.messages.internal import NodeReleased, NodeReport
+from trueup.messages.internal import NodeNote, NodeReleased, NodeReport
 from trueup.messages.times import format_duration
 
 
 def on_heartbeat(state: ClusterContext, event: Heartbeat) -> None:
     node = state.node(event.node)
-    if node.state == "gone" or state.event_time < node.heard_at:
+    if node.state == "gone":
+        _check_fence(state, node, "sends heartbeats")
+        return
+    if state.event_time < node.heard_at:
+        state.count_stale("heartbeat")
         return
     first, node.sends_heartbeats = not node.sends_heartbeats, True
     changed = _hear(state, node) | _relabel(node, event.labels)
@@ -28,18 +33,20 @@ def on_heartbeat(state: ClusterContext, event: Heartbeat) -> None:
 
 def on_inventory(state: ClusterContext, event: Inventory) -> None:
     node, order = state.node(event.node), order_of(event, state.event_time)
-    if order.is_stale(node.inventory):
+    if state.drops_as_stale("inventory", order, node.inventory):
         return
     node.inventory = order
     _hear(state, node)
-    node.owes_inventory = False
+    if any(entry.state in ("pending", "running") for entry in event.tasks):
+        _check_fence(state, node, "lists live tasks")
+    node.owes_inventory = node.listed_early = False
     _announce(state, node, event)
     state.enqueue_review(node)
 
 
 def on_node(state: ClusterContext, event: Node) -> None:
     node, order = state.node(event.node), order_of(event, state.event_time)
-    if order.is_stale(node.last_node_event):
+    if state.drops_as_stale("node", order, node.last_node_event):
         return
     node.last_node_event = order
     if event.state in REACHABLE and node.state not in REACHABLE:
@@ -62,22 +69,45 @@ def on_released(state: ClusterContext, event: NodeReleased, partition: int) -> N
             state.table.delete(node)
 
 
+def on_note(state: ClusterContext, event: NodeNote, partition: int) -> None:
+    node = state.find_node(event.node)
+    if node is None:
+        if (
+            event.note in ("heard", "unheard")
+            and state.is_first(f"node {event.node}")
+            and event.note == "unheard"
+        ):
+            why = "records name it, but it has never spoken, so its tasks are never found lost; if it is off, fence it"
+            state.report("node_unheard", why, node=event.node)
+    elif event.note == "alive":
+        _check_fence(state, node, "reports a live task")
+    elif event.note == "listed_early":
+        node.listed_early = True
+        state.enqueue_review(node)
+    elif event.note == "idle" and event.revision == node.revision and partition not in node.idle_in:
+        _count(state, node, -1)
+        node.idle_in += (partition,)
+        node.idle = len(node.idle_in) == state.layout.partitions
+        _count(state, node, 1)
+        check_mass_silence(state)
+        state.enqueue_review(node)
+
+
 def review_node(state: ClusterContext, node: WatchedNode) -> None:
     review = Review(state, node, state.settings)
-    verdict = _silence(review, node, state) if node.sends_heartbeats else None
+    verdict = nodes.after_silence(review, node, state.counters) if node.sends_heartbeats else None
     if verdict is not None:
         _become(state, node, verdict, f"no heartbeat for {format_duration(state.log_time - node.heard_at)}")
         _announce(state, node)
-    decision = _ask_for_inventory(review, node)
+    decision = nodes.ask_for_inventory(review, node)
     update_commands(review, [decision] if decision else [])
     if verdict is not None:
         state.review_at(node, state.log_time)
 
 
 def check_mass_silence(state: ClusterContext) -> None:
-    """When most nodes fall silent together, the feed is the likelier fault."""
     counters = state.counters
-    mass_silence = counters.unknown_nodes > state.settings.mass_silence_share * counters.nodes_in_service
+    mass_silence = nodes.is_mass_silence(counters, state.settings)
     if counters.mass_silence and not mass_silence:
         counters.silence_ended_at = state.log_time
         state.scan(ScanKind.REVIEW, keys.UNKNOWN_NODES)
@@ -85,50 +115,13 @@ def check_mass_silence(state: ClusterContext) -> None:
     state.table.save(counters)
 
 
-def _silence(review: Review, node: WatchedNode, state: ClusterContext) -> NodeState | None:
-    counters, timed_out = state.counters, node.heard_at + review.settings.heartbeat_timeout
-    if node.state in REACHABLE:
-        return "unknown" if review.reached(timed_out) else None
-    unknown_since = max(timed_out, node.state_since, counters.silence_ended_at)
-    if node.state != "unknown" or not review.reached(unknown_since + review.settings.lost_after):
-        return None
-    if not counters.mass_silence:
-        return "down"
-    if review.is_new("mass_silence"):
-        why = f"{counters.unknown_nodes} of {counters.nodes_in_service} nodes are silent, so none is taken to be down"
-        review.report_held("mass_silence", why)
-    return None
-
-
-def _ask_for_inventory(review: Review, node: WatchedNode) -> Decision | None:
-    every = review.settings.inventory_every
-    if node.state not in REACHABLE or every == 0:
-        return None
-    if node.inventory is None:
-        return Decision("probe", "inventory", "it has sent no inventory yet")
-    if node.owes_inventory:
-        return Decision("probe", "inventory", "it has come back, and has sent no inventory since")
-    if review.reached(node.inventory.time + every):
-        return Decision(
-            "probe",
-            "inventory",
-            f"its inventory is {format_duration(review.log_time - node.inventory.time)} old",
-        )
-    return None
-
-
 def _hear(state: ClusterContext, node: WatchedNode) -> bool:
     """The node's own word. Returns whether it brought the node back."""
     node.heard_at = max(node.heard_at, state.event_time)
     state.table.save(node)
-    if node.state is not None:
-        overtaken = node.last_node_event is not None and state.event_time < node.last_node_event.time
-        outdated = (
-            node.sends_heartbeats and state.event_time + state.settings.heartbeat_timeout <= state.log_time
-        )
-        if node.state == "gone" or overtaken or outdated:
-            return False
-    return _become(state, node, "draining" if node.draining else "up", "")
+    return nodes.believes_its_word(state, node) and _become(
+        state, node, "draining" if node.draining else "up", ""
+    )
 
 
 def _relabel(node: WatchedNode, labels: dict[str, str] | None) -> bool:
@@ -139,20 +132,37 @@ def _relabel(node: WatchedNode, labels: dict[str, str] | None) -> bool:
 
 
 def _become(state: ClusterContext, node: WatchedNode, new: NodeState, why: str) -> bool:
-    counters, old = state.counters, node.state
+    old = node.state
     if new == old:
         return False
+    _count(state, node, -1)
     node.state, node.state_since = new, state.log_time
+    node.idle, node.idle_in, node.spoke_while_gone = False, (), False
+    _count(state, node, 1)
     state.table.save(node)
     node.owes_inventory |= new in REACHABLE and old not in REACHABLE
     if new == "unknown":
         state.report("node_unknown", why, node=node.node)
     elif new in OFF and old not in OFF:
         state.report("node_down", why, node=node.node)
-    counters.unknown_nodes += (new == "unknown") - (old == "unknown")
-    counters.nodes_in_service += (new not in OFF) - (old is not None and old not in OFF)
     check_mass_silence(state)
     return True
+
+
+def _count(state: ClusterContext, node: WatchedNode, sign: int) -> None:
+    if node.state not in (None, *OFF) and not node.idle:
+        state.counters.nodes_in_service += sign
+        state.counters.unknown_nodes += sign * (node.state == "unknown")
+
+
+def _check_fence(state: ClusterContext, node: WatchedNode, does: str) -> None:
+    if state.rules.node_findings and nodes.speaks_while_gone(
+        node, node.state_since, state.event_time, state.settings
+    ):
+        node.spoke_while_gone = True
+        state.table.save(node)
+        why = f"it was declared gone, yet it {does}, so its work may run twice; turn it off, or declare it up"
+        state.report("fenced_node_alive", why, node=node.node)
 
 
 def _announce(state: ClusterContext, node: WatchedNode, inventory: Inventory | None = None) -> None:

@@ -4,7 +4,8 @@ from typing import cast, get_args
 
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
-from trueup.core.ingest.reports import record_outcome
+from trueup.core.ingest.reports import mark_reused, record_outcome
+from trueup.core.rules import evidence
 from trueup.core.state.attempts import LIVE_WANTS, Attempt, attempts_of
 from trueup.core.state.base import order_of
 from trueup.core.state.jobs import Job
@@ -20,16 +21,12 @@ _WANTS = get_args(Want)
 def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
     """Returns the attempt, unless the intent is stale."""
     # Each read of a pydantic field costs as much as a call.
-    want, epoch, number, node, event_time = (
-        event.want,
-        event.epoch,
-        event.attempt,
-        event.node,
-        state.event_time,
-    )
-    attempt, order = state.attempt(job, event.task, number), order_of(event, event_time, epoch)
-    if order.is_stale(attempt.intent):
+    want, epoch, number, node = event.want, event.epoch, event.attempt, event.node
+    attempt, order = state.attempt(job, event.task, number), order_of(event, state.event_time, epoch)
+    if attempt.intent is not None and order.is_stale(attempt.intent):
+        state.count_stale("intent", epoch, attempt.intent.epoch, **attempt.names())
         return None
+    earlier = evidence.EarlierRecord(attempt.want, attempt.intended_node, attempt.epoch)
     if epoch > attempt.epoch and want != "finished" and not attempt.reused:
         # After a restore the scheduler may have an attempt open that it had finished. That is no reuse of its id.
         attempt.reopened |= attempt.finished_at is not None
@@ -47,7 +44,11 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
         state.report_once(f"want {want}", "unexpected_state", why, **attempt.names())
         return attempt
 
-    was_wanted, earlier_want, earlier_node = attempt.wanted, attempt.want, attempt.node
+    was_wanted, earlier_node, attempt.superseded = (
+        attempt.wanted,
+        attempt.node,
+        attempt.superseded and want in LIVE_WANTS,
+    )
     _take_want(state, attempt, cast(Want, want), event.hold)
     attempt.after, attempt.group = event.after, event.group
     if want != "finished":
@@ -55,13 +56,33 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
     # A kill must still find the node when the record that asks for it leaves the node out.
     if node is not None or want in LIVE_WANTS:
         attempt.intended_node = node
-    newly_put = earlier_want != attempt.want and earlier_want in (None, "queued", "assigned")
+    newly_put = earlier.want != attempt.want and earlier.want in (None, "queued", "assigned")
     if (newly_put and attempt.state is None and attempt.outcome is None) or attempt.node != earlier_node:
-        attempt.placed_at = max(attempt.placed_at, event_time)
-    if attempt.outcome is None and (outcome := event.outcome) is not None:
+        attempt.placed_at = max(attempt.placed_at, order.time)
+    if attempt.intended_node != earlier.node and state.rules.records_move:
+        _note_move(attempt, earlier.node)
+    if (
+        (earlier.want or attempt.outcome)
+        and state.rules.retries_are_reuse
+        and attempt.wanted
+        and not attempt.reused
+    ):
+        attempt.retry = evidence.sign_of_retry(attempt, earlier)
+        if attempt.retry == "likely" and attempt.outcome and want != "queued" and (want, node) != earlier[:2]:
+            mark_reused(state, attempt, f"it had ended {attempt.outcome}, and is now {want} again")
+    if (outcome := event.outcome) is not None:
         unasked = (was_wanted or attempt.wanted) and outcome != "killed"
-        record_outcome(attempt, outcome, event_time, unasked)
+        record_outcome(state, attempt, outcome, order.time, unasked)
     return attempt
+
+
+def _note_move(attempt: Attempt, left: str | None) -> None:
+    former = attempt.former_node
+    if left is not None and (former is None or attempt.reported_node != former):
+        former = left
+    attempt.former_node = None if former == attempt.intended_node else former
+    if attempt.former_node and attempt.intended_node and attempt.reported_node is None:
+        attempt.missing = False
 
 
 def apply_damaged_intent(state: JobContext, job: Job, event: DamagedIntent) -> Attempt:
@@ -93,6 +114,14 @@ def finish(state: JobContext, attempt: Attempt, epoch: int) -> None:
         attempt.finished_at = state.log_time
 
 
+def supersede(state: JobContext, attempt: Attempt, epoch: int) -> None:
+    """A higher attempt has come."""
+    attempt.superseded |= (
+        state.rules.replaced_alive and attempt.want not in ("stopping", "finished") and not attempt.hold
+    )
+    finish(state, attempt, epoch)
+
+
 def expire_record(state: JobContext, job: Job, attempt: Attempt) -> bool:
     """At a sync: remove a record that the scheduler left out of its new epoch. Returns whether it was old."""
     epoch = state.progress.sync_epoch
@@ -103,7 +132,7 @@ def expire_record(state: JobContext, job: Job, attempt: Attempt) -> bool:
         # The unreadable intent may have been part of this very epoch.
         attempt.epoch, attempt.epoch_unreadable = epoch, False
     elif shared is not None and shared.epoch >= epoch and shared.highest > attempt.number:
-        finish(state, attempt, epoch)
+        supersede(state, attempt, epoch)
     else:
         attempt.want, attempt.hold, attempt.reused, attempt.exempt = None, False, False, False
         attempt.after = attempt.group = None
@@ -118,9 +147,8 @@ def _take_want(state: JobContext, attempt: Attempt, want: Want, hold: bool) -> N
     elif attempt.finished_at is None or attempt.reused:
         attempt.want, attempt.hold = want, hold
     elif want in LIVE_WANTS and not hold:
-        attempt.want, attempt.hold, attempt.reused = want, hold, True
-        why = f"it was finished and is now {want} again; a retry must raise `attempt`, so it is left alone"
-        state.report("reused_id", why, **attempt.names())
+        attempt.want, attempt.hold = want, hold
+        mark_reused(state, attempt, f"it was finished and is now {want} again")
     else:
         attempt.want = "finished"
 

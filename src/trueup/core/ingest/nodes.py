@@ -1,15 +1,15 @@
 """Takes in what the cluster stage says of nodes."""
 
 from trueup.core.accounting.contributions import refresh_attempt
+from trueup.core.engine import failures
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
-from trueup.core.engine.review import Review
 from trueup.core.ingest import reports
-from trueup.core.settings import MINUTE
+from trueup.core.rules import nodes
 from trueup.core.state import keys
 from trueup.core.state.base import EventOrder, order_of
 from trueup.core.state.keys import name
-from trueup.core.state.nodes import OFF, Node
+from trueup.core.state.nodes import Node
 from trueup.messages.events import InventoryEntry
 from trueup.messages.fields import NodeState
 from trueup.messages.internal import NodeReleased, NodeReport
@@ -19,6 +19,8 @@ def apply_node_report(state: JobContext, event: NodeReport) -> None:
     node = state.find_node(event.node)
     before = None if node is None else (node.state, node.labels)
     node = node or state.table.add(Node(event.node, event.state))
+    if state.rules.node_findings and event.state == "gone" and (before is None or node.state != "gone"):
+        node.gone_at, node.spoke_while_gone = state.event_time, False
     node.state, node.labels, node.revision = event.state, event.labels, event.revision
     state.table.save(node)
     on_node = keys.ON_NODE + name(node.node)
@@ -37,20 +39,32 @@ def apply_node_report(state: JobContext, event: NodeReport) -> None:
         state.table.save(node)
         state.scan(ScanKind.OMIT, on_node)
     for entry in event.tasks:
-        _apply_entry(state, entry, node.node, order)
+        try:
+            _apply_entry(state, entry, node.node, order)
+        except Exception as error:
+            failures.set_aside(state, entry.job, error)
 
 
-def review_node(state: JobContext, node: Node) -> None:
-    """Forget a node that has long been off, once it has no attempts here."""
-    review = Review(state, node, state.settings)
-    if node.state in OFF and review.lasted("off", state.settings.task_retention):
-        if state.table.first(keys.ON_NODE + name(node.node)) is None:
-            state.table.delete(node)
-            _recount(state, node.state, None)
-            state.forward("cluster", 0, NodeReleased(node=node.node, revision=node.revision))
-            return
-        review.reached(state.log_time + max(state.settings.task_retention, MINUTE))
-    review.finish()
+def note_speaker(state: JobContext, speaker: str, reported: str) -> None:
+    """A status shows that its node exists, and a live one that it is not off."""
+    node = state.find_node(speaker)
+    if node is None:
+        if state.is_first(f"node {speaker}"):
+            state.note_node(speaker, "heard")
+    elif (
+        node.state == "gone"
+        and reported in ("pending", "running")
+        and nodes.speaks_while_gone(node, node.gone_at, state.event_time, state.settings)
+    ):
+        node.spoke_while_gone = True
+        state.table.save(node)
+        state.note_node(speaker, "alive")
+
+
+def forget_node(state: JobContext, node: Node) -> None:
+    state.table.delete(node)
+    _recount(state, node.state, None)
+    state.forward("cluster", 0, NodeReleased(node=node.node, revision=node.revision))
 
 
 def _apply_entry(state: JobContext, entry: InventoryEntry, node: str, order: EventOrder) -> None:

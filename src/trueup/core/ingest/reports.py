@@ -7,8 +7,10 @@ from trueup.core.rules import evidence
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.base import EventOrder
 from trueup.core.state.jobs import Job
-from trueup.messages.events import Status
+from trueup.core.state.shard import GivenFinding
+from trueup.messages.events import NoticeEvent, Status
 from trueup.messages.fields import Outcome, TaskState
+from trueup.messages.reasons import FindingKind
 from trueup.messages.text import clipped
 
 _STATES = get_args(TaskState)
@@ -36,6 +38,20 @@ def note_unattributed(state: JobContext, event: Status) -> None:
     state.report_once(about, "unattributed", why, task=event.task, attempt=event.attempt, node=event.node)
 
 
+def apply_notice(state: JobContext, event: NoticeEvent) -> None:
+    """A sender repeats a notice for as long as it holds."""
+    names = event.model_dump(include={"job", "task", "attempt", "node", "slot"})
+    about = f"notice {event.kind} {list(names.values())!a}"
+    given = state.table.named(GivenFinding, about)
+    if given is None and not event.cleared:
+        state.report_once(about, cast(FindingKind, event.kind), event.why, **names)
+    elif given is not None and event.cleared:
+        state.table.delete(given)
+    elif given is not None:
+        given.conditions = {}
+        state.enqueue_review(given)
+
+
 def apply_report(
     state: JobContext,
     attempt: Attempt,
@@ -45,21 +61,27 @@ def apply_report(
     listed: bool = False,
 ) -> bool:
     """Take in a status, or an entry that an inventory has `listed`. Returns whether the attempt may have changed."""
+    if attempt.former_node and reported in ("failed", "killed") and evidence.is_former_node(attempt, node):
+        # That is how the copy left behind has ended, and not the attempt.
+        reported = "lost"
     moved = node is not None and node != attempt.node
-    if moved and attempt.node is not None and _is_about_another_copy(state, attempt, reported, node):
+    if moved and attempt.node is not None and evidence.is_about_another_copy(attempt, reported, node):
+        _note_duplicate(state, attempt, reported, node)
         return False
+    unasked = reported in _OUTCOMES and (attempt.wanted or attempt.want is None)
     if attempt.report is not None and order.is_stale(attempt.report):
         # An outcome that was only held up on its way is still the attempt's outcome.
         if reported not in _OUTCOMES or attempt.outcome or order.senders_order(attempt.report) is not None:
+            state.count_stale("inventory_entry" if listed else "status")
             return False
-        record_outcome(attempt, cast(Outcome, reported), order.time, attempt.wanted or attempt.want is None)
+        record_outcome(state, attempt, cast(Outcome, reported), order.time, unasked)
         return True
     attempt.report = _keeping_order(attempt.report, order) if listed else order
     state.table.save(attempt)
     if (
         reported == "running" == attempt.state
-        and node == attempt.reported_node
         and node
+        and node == attempt.reported_node
         and not attempt.outcome
     ):
         return False
@@ -68,19 +90,11 @@ def apply_report(
         lose(attempt)
     elif reported in _OUTCOMES:
         attempt.alive_after_end = False
-        if attempt.outcome is None:
-            record_outcome(
-                attempt, cast(Outcome, reported), order.time, attempt.wanted or attempt.want is None
-            )
+        record_outcome(state, attempt, cast(Outcome, reported), order.time, unasked)
     elif attempt.outcome is None:
         _find_alive(attempt, reported, order.time, moved)
-    elif order.time >= attempt.ended_at + state.settings.grace and (moved or not attempt.alive_after_end):
-        attempt.alive_after_end, attempt.missing, attempt.placed_at = True, False, order.time
-        if attempt.reopened and attempt.wanted and not attempt.reused:
-            # So it was no restore: the scheduler has started new work under an old id.
-            attempt.reused = True
-            why = "it had ended and was finished, and now runs again; a retry must raise `attempt`, so it is left alone"
-            state.report("reused_id", why, **attempt.names())
+    else:
+        _find_alive_after_end(state, attempt, order.time, moved)
     return True
 
 
@@ -89,22 +103,59 @@ def apply_omission(state: JobContext, job: Job, attempt: Attempt) -> bool:
     node = state.find_node(attempt.node)
     if attempt.listed_in == state.totals.inventories or node is None or node.inventory is None:
         return False
-    counts_from = evidence.omission_counts_from(attempt, state.settings_of(job))
-    if counts_from is None or node.inventory.time < counts_from or node.inventory.is_stale(attempt.report):
-        return False
-    attempt.report = _keeping_order(attempt.report, node.inventory)
-    lose(attempt)
-    return True
+    proof = evidence.proves_omission(node.inventory, attempt, state.settings_of(job))
+    if proof:
+        attempt.report = _keeping_order(attempt.report, node.inventory)
+        lose(attempt)
+    # An attempt that was never reported gets a probe of its own.
+    elif (
+        proof is False
+        and attempt.state
+        and state.rules.early_inventories
+        and node.listed_early != node.revision
+    ):
+        node.listed_early = node.revision
+        state.table.save(node)
+        state.note_node(node.node, "listed_early")
+    return bool(proof)
+
+
+def mark_reused(state: JobContext, attempt: Attempt, what_happened: str) -> None:
+    attempt.reused = True
+    if state.rules.retries_are_reuse:
+        attempt.retry = "likely"
+    why = f"{what_happened}; a retry must raise `attempt`, so it is left alone"
+    state.report("reused_id", why, **attempt.names())
 
 
 def lose(attempt: Attempt) -> None:
     attempt.missing, attempt.state, attempt.alive_after_end = True, None, False
 
 
-def record_outcome(attempt: Attempt, outcome: Outcome, time: int, unasked: bool) -> None:
-    attempt.outcome, attempt.ended_at = outcome, time
-    if unasked and not attempt.kill_sent and attempt.failure is None:
-        attempt.failure = "uncounted"
+def record_outcome(state: JobContext, attempt: Attempt, outcome: Outcome, time: int, unasked: bool) -> None:
+    """The first outcome stands for good."""
+    if attempt.outcome is None:
+        attempt.outcome, attempt.ended_at = outcome, time
+        if unasked and not attempt.kill_sent and attempt.failure is None:
+            attempt.failure = "uncounted"
+    elif (
+        outcome != attempt.outcome
+        and state.rules.outcome_conflicts
+        and not (attempt.outcome_conflict or attempt.retry == "likely")
+    ):
+        attempt.outcome_conflict = True
+        why = f"it ended {attempt.outcome}, and is now said to have ended {outcome}; the first outcome stands"
+        state.report("outcome_conflict", why, **attempt.names())
+
+
+def _find_alive_after_end(state: JobContext, attempt: Attempt, time: int, moved: bool) -> None:
+    if evidence.is_alive_after_end(attempt, time, state.settings) and (moved or not attempt.alive_after_end):
+        attempt.alive_after_end, attempt.missing, attempt.placed_at = True, False, time
+        if attempt.reopened and attempt.wanted and not attempt.reused:
+            # So it was no restore: the scheduler has started new work under an old id.
+            mark_reused(state, attempt, "it had ended and was finished, and now runs again")
+    if evidence.is_run_again(attempt, time, state.settings):
+        mark_reused(state, attempt, f"it had ended {attempt.outcome}, and now runs again under a new record")
 
 
 def _find_alive(attempt: Attempt, reported: str, time: int, moved: bool) -> None:
@@ -118,19 +169,12 @@ def _find_alive(attempt: Attempt, reported: str, time: int, moved: bool) -> None
         attempt.state, attempt.last_pending = "pending", time
 
 
-def _is_about_another_copy(state: JobContext, attempt: Attempt, reported: str, node: str | None) -> bool:
-    alive, intended = attempt.found == "alive", node == attempt.intended_node
-    if reported == "lost":
-        # That it is not on one node says nothing of the node where it is.
-        return alive or not intended
-    if not alive or intended:
-        return False
-    if node is not None and node not in attempt.duplicates:
+def _note_duplicate(state: JobContext, attempt: Attempt, reported: str, node: str | None) -> None:
+    if reported != "lost" and node is not None and node not in attempt.duplicates:
         attempt.duplicates = (*attempt.duplicates, node)[-_MAX_REMEMBERED_DUPLICATES:]
         state.table.save(attempt)
         why = f"it is alive on {attempt.node}, but {node} reports it {reported} too"
         state.report("duplicate", why, **attempt.names() | {"node": node})
-    return True
 
 
 def _keeping_order(known: EventOrder | None, inventory: EventOrder) -> EventOrder:

@@ -1,4 +1,4 @@
-"""The rules for jobs with a count. `jobs.balance` shares out the room and picks the surplus that these define."""
+"""The rules for jobs with a count. `accounting.balance` shares out the room and picks the surplus that these define."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -8,27 +8,44 @@ from trueup.core.rules.case import Case
 from trueup.core.rules.evidence import may_be_running
 from trueup.core.rules.kills import UNKNOWN_DOUBT
 from trueup.core.settings import Settings, doubled
-from trueup.core.state.attempts import Attempt
+from trueup.core.state.attempts import ACTIVE, DOUBTFUL, HEALTHY, LEFT_ALONE, TO_REPLACE, Attempt, Role
 from trueup.core.state.jobs import EMPTY, Job, Slot
 from trueup.messages.fields import NodeState
-
-Role = Literal["holder", "leaver"]
 
 
 def role(job: Job, attempt: Attempt, node_state: NodeState | None) -> Role | None:
     if attempt.left_alone:
-        return "holder"
+        return ACTIVE
     if attempt.adopted:
-        return "holder" if attempt.found == "alive" else None
+        return ACTIVE if attempt.found == "alive" else None
     if not attempt.wanted or completes_its_slot(job, attempt):
         return None
-    return "leaver" if attempt.found in ("ended", "lost") or node_state == "draining" else "holder"
+    return TO_REPLACE if attempt.found in ("ended", "lost") or node_state == "draining" else ACTIVE
 
 
 def completes_its_slot(job: Job, attempt: Attempt) -> bool:
-    """Such a slot is one holder for as long as the job lasts, and has no other."""
+    """Such a slot counts as one active task for as long as the job lasts, and has no other."""
     return (
         job.batch and attempt.outcome == "complete" and attempt.want is not None and not attempt.job_deleted
+    )
+
+
+def health(attempt: Attempt, node_state: NodeState | None) -> int:
+    """Attempts that are left alone are surplus first: they get no command, so nothing healthy dies for them."""
+    if attempt.left_alone:
+        return LEFT_ALONE
+    running = attempt.found == "alive" and attempt.state == "running"
+    return HEALTHY if running and node_state not in ("unknown", "down") else DOUBTFUL
+
+
+def gives_up(job: Job, slot: Slot, settings: Settings) -> bool:
+    return job.batch and slot.vacancy is not None and slot.failures >= settings.max_attempts
+
+
+def keeps_its_slot(job: Job, slot: Slot | None, settings: Settings) -> bool:
+    """For a task that is adopted. With `at_most_one`, a move would open the slot whose work it is really doing."""
+    return settings.at_most_one or (
+        slot is not None and slot.vacancy == EMPTY and slot.number < (job.count or 0)
     )
 
 
@@ -65,11 +82,11 @@ def is_adoptable(job: Job, attempt: Attempt, settings: Settings) -> bool:
 
 
 def keep_count(case: Case) -> Decision | None:
-    """What the count asks of one holder or leaver."""
+    """What the count asks of one attempt."""
     attempt, slot = case.attempt, case.slot
     if case.job.kept_count is None or slot is None or attempt.contribution.role is None:
         return None
-    if attempt.contribution.role == "holder":
+    if attempt.contribution.role == ACTIVE:
         return surplus(case, _tally(case.job)) if attempt.surplus else adopt(case)
     draining = not case.over and not slot.done
     if draining and case.settings.at_most_one:

@@ -23,7 +23,7 @@ def kill(case: Case, free_since: int | None) -> Decision | None:
 
 
 def zombie(case: Case) -> Decision:
-    """A live report came `grace` or more after the outcome. An earlier one is only late, and the outcome stands."""
+    """A live report came `grace` or more after the outcome."""
     attempt = case.attempt
     why = f"{case.as_found()}, yet was reported alive {format_duration(attempt.placed_at - attempt.ended_at)} later"
     return Decision("kill", "zombie", why)
@@ -35,6 +35,12 @@ def not_wanted(case: Case) -> Decision | None:
     lingers = attempt.want == "finished" and case.review.reached(
         (attempt.finished_at or 0) + case.settings.exit_grace
     )
+    if lingers and attempt.superseded:
+        if case.review.is_new("replaced_alive"):
+            why = f"{case.as_found()}, but a higher attempt has replaced it"
+            case.review.context.report("replaced_alive", why, **attempt.names())
+        if case.settings.superseded == "report":
+            return None
     if lingers or attempt.want == "stopping" or (attempt.hold and attempt.want in ("assigned", "running")):
         return Decision("kill", "not_wanted", case.disagreement())
     return None

@@ -1,6 +1,6 @@
 """What is known of tasks."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Final, Literal
 
 from msgspec import Struct, field
 
@@ -12,7 +12,12 @@ from trueup.messages.fields import Outcome, Want
 Found = Literal["unseen", "alive", "ended", "lost"]
 LIVE_WANTS = ("queued", "assigned", "running")
 
-# How sure trueup is that a holder does its work. The least sure are picked as surplus first.
+# In a job with a count, an attempt either does its slot's work or waits to be replaced. The values are stored.
+Role = Literal["holder", "leaver"]
+ACTIVE: Final = "holder"
+TO_REPLACE: Final = "leaver"
+
+# How sure trueup is that an active attempt does its work. The least sure are surplus first.
 LEFT_ALONE, DOUBTFUL, HEALTHY = range(3)
 TO_REPLACE_FIRST = bytes([HEALTHY + 1])
 
@@ -31,7 +36,7 @@ class Contribution(Struct, frozen=True, omit_defaults=True, gc=False):
     needs_slot: bool = field(default=False, name="unseated")
     wanted_on: str | None = None
     slot: int | None = None
-    role: Literal["holder", "leaver"] | None = None
+    role: Role | None = None
     health: int = HEALTHY
     running: bool = False
     may_be_running: bool = False
@@ -64,6 +69,10 @@ class Attempt(Subject):
     epoch_unreadable: bool = False
     job_deleted: bool = False
     sent_to_node: bool = False
+    superseded: bool = False
+    former_node: str | None = None
+    # Whether the record has changed as it would if the work were run again under this attempt.
+    retry: Literal["possible", "likely"] | None = None
 
     # The executors' reports.
     state: Literal["pending", "running"] | None = None
@@ -79,6 +88,7 @@ class Attempt(Subject):
     last_pending: int = 0
     listed_in: int = 0
     duplicates: tuple[str, ...] = ()
+    outcome_conflict: bool = False
 
     # What trueup has done about it.
     kill_sent: bool = False
@@ -120,7 +130,7 @@ class Attempt(Subject):
         return {"job": self.job, "task": self.task, "attempt": self.number, "node": self.node}
 
     def surplus_rank(self) -> bytes:
-        """Lower is picked as surplus sooner."""
+        """Its place in the index of a job's active attempts. The lowest is the first to be surplus."""
         first = bytes([self.contribution.health, not self.shares_slot])
         return first + falling(self.contribution.slot or 0) + falling(self.serial)
 
@@ -143,7 +153,7 @@ class Attempt(Subject):
             entries.append((keys.ADOPTABLE + job, rising(self.serial) + key))
         if contribution.slot is not None and contribution.role is not None:
             members = keys.MEMBERS + job + rising(contribution.slot)
-            if contribution.role == "leaver":
+            if contribution.role == TO_REPLACE:
                 entries.append((members, TO_REPLACE_FIRST + falling(self.serial) + key))
             else:
                 entries.append((members, bytes([HEALTHY - contribution.health]) + rising(self.serial) + key))

@@ -69,7 +69,7 @@ class Condition(Struct, frozen=True, array_like=True, gc=False):
 
 
 class OpenCommand(Struct, omit_defaults=True, gc=False):
-    """An open command."""
+    """A command that is called for, whether or not it has been sent."""
 
     action: Action
     reason: Reason
@@ -83,6 +83,8 @@ class OpenCommand(Struct, omit_defaults=True, gc=False):
     failed_at: int | None = field(default=None, name="faltered_at")
     held_by: Hold | None = None
     queue_place: int | None = None
+    in_job_queue: bool = False
+    resend: bool = False
 
 
 class Subject(Row, kw_only=True):
@@ -115,7 +117,8 @@ class Subject(Row, kw_only=True):
                         (keys.SENT + name(names.get("job") or names["node"]), command.id.encode() + key)
                     )
                 if command.queue_place is not None:
-                    entries.append((keys.BUDGET_QUEUE, rising(command.queue_place) + key))
+                    queue = keys.budget_queue(names["job"] if command.in_job_queue else None)
+                    entries.append((queue, rising(command.queue_place) + key))
             if any(command.held_by == "catching_up" for command in self.commands):
                 entries.append((keys.AWAITING_CATCH_UP, key))
         return entries

@@ -28,6 +28,8 @@ class Job(Subject):
     has_spec: bool = False
     order: EventOrder | None = field(default=None, name="stamp")
     changed_at: int = 0
+    unreadable: bool = False
+    unreadable_may_restrain: bool = False
 
     # How many of its attempts, tasks, groups and slots are each of these.
     attempts: int = 0
@@ -50,6 +52,10 @@ class Job(Subject):
     unbalanced: bool = False
     balance_at_sync: bool = False
     quiet: bool = False
+
+    set_aside: bool = False
+    # In a record that makes much work: its offset, the log time, and how many more reviews the job may have then.
+    allowance: tuple[int, int, int] | None = None
 
     @property
     def kept_count(self) -> int | None:
@@ -143,6 +149,7 @@ class Group(Subject):
     selector: tuple[str, ...] = ()
     deleted: bool = False
     job_is_here: bool = False
+    unreadable: bool = False
 
     def suffix(self) -> bytes:
         return name(self.group)

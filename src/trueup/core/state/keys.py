@@ -54,9 +54,9 @@ SUCCESSORS = _index(b"a")  # job and predecessor
 IN_GROUP = _index(b"g")  # group
 NEEDS_SLOT = _index(b"u", 8)  # job; oldest first
 ADOPTABLE = _index(b"e", 8)  # job; oldest first
-MEMBERS = _index(b"m", 9)  # job and slot; holders from the best, then leavers from the newest
-KEPT = _index(b"k", 18)  # job; the first to be picked as surplus first
-SURPLUS = _index(b"p", 18)  # job; the last picked first
+MEMBERS = _index(b"m", 9)  # job and slot; the active from the best, then those to replace from the newest
+KEPT = _index(b"k", 18)  # job; the next to be surplus first
+SURPLUS = _index(b"p", 18)  # job; the last to become surplus first
 VACANT = _index(b"v", 9)  # job; best claim to room first
 WITHOUT_ROOM = _index(b"w", 9)  # job; best claim first
 WITH_ROOM = _index(b"r", 9)  # job; worst claim first
@@ -64,8 +64,13 @@ GROUPS_OF = _index(b"f")  # job
 LOCAL_GROUPS = _index(b"h")
 BY_INVENTORY = _index(b"i", 8)  # 0 for a node with no whole inventory, else its time plus 1
 UNKNOWN_NODES = _index(b"q")
+JOB_BUDGET_QUEUE = _index(b"j", 8)  # job; place in the queue
 AWAITING_CATCH_UP = _index(b"t")
 
 # Of the work that is due at one moment, the lower turn goes first.
 EARLY_TURN = b"\0"
 NORMAL_TURN = b"\1"
+
+
+def budget_queue(job: str | None) -> bytes:
+    return BUDGET_QUEUE if job is None else JOB_BUDGET_QUEUE + name(job)

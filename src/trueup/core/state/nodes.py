@@ -30,6 +30,11 @@ class WatchedNode(Subject):
     owes_inventory: bool = False
     revision: int = 0
     released_by: tuple[int, ...] = ()
+    idle_in: tuple[int, ...] = ()
+    # Long silent, with no task in any partition. It counts neither for nor against mass silence.
+    idle: bool = False
+    listed_early: bool = False
+    spoke_while_gone: bool = False
 
     def suffix(self) -> bytes:
         return name(self.node)
@@ -58,6 +63,10 @@ class Node(Subject):
     revision: int = 0
     labels: dict[str, str] | None = None
     inventory: EventOrder | None = None
+    gone_at: int = 0
+    spoke_while_gone: bool = False
+    # The revision whose inventory came too early to prove a loss.
+    listed_early: int = 0
 
     def suffix(self) -> bytes:
         return name(self.node)

@@ -114,6 +114,7 @@ class Totals(Row):
     cluster_unknown: int = 0
     mass_unknown: bool = False
     contested: str | None = None
+    reset_epoch: int | None = None
     set_aside: int = 0
 
 
@@ -142,16 +143,19 @@ class ClusterCounters(Row):
     waiting: PendingSync | None = None
     # The latest sync of an epoch below the highest, as its epoch and time.
     rival: tuple[int, int] | None = None
-    reset_epoch: int | None = None
 
 
 class Budget(Subject):
-    """The first tries of budgeted kills in the last minute, as times and counts."""
+    """The first tries in the last minute, as times and counts: of one job's disruptions, or of budgeted kills."""
 
     TAG: ClassVar[bytes] = b"B"
 
     spent: list[tuple[int, int]] = field(default_factory=list)
     total: int = 0
+    job: str | None = None
+
+    def suffix(self) -> bytes:
+        return b"" if self.job is None else name(self.job)
 
     def turn(self) -> bytes:
         return keys.EARLY_TURN
