@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from trueup.core.engine import review
-from trueup.core.ingest import barrier, heartbeats, intents
+from trueup.core.ingest import barrier, intents
 from trueup.core.rules import counts, evidence, groups, kills, nodes, reaping, repairs, starts
 from trueup.core.state.base import EventOrder
 
@@ -30,9 +30,7 @@ BREAKS = {
     "a sync waits for only one partition": Break(
         barrier.on_reply, "== state.layout.partitions", ">= 1", "wrong_kill", "partition_stalls"
     ),
-    "a silent node is down at once": Break(
-        nodes.after_silence, " + wait", "", "wrong_kill"
-    ),
+    "a silent node is down at once": Break(nodes.after_silence, " + wait", "", "wrong_kill"),
     "mass silence is believed": Break(nodes.after_silence, "not counters.mass_silence", "True", "wrong_kill"),
     "any inventory proves an omission": Break(
         evidence.omission_counts_from, "attempt.placed_at + (", "0 * (", "wrong_kill", "messages_delayed"
