@@ -98,3 +98,6 @@ async def test_the_bridge_reads_the_topics_history_and_then_follows(connection, 
         await bridge.logged("Skipped a record")
         assert log.find("job", job=OLD)[-1]["policy"]["job_retention"] == 0
         assert SECRET not in str(log.events)
+
+    check = await trueup.run("check", "helios", "--helios-brokers", connection.brokers, *arguments[-4:])
+    assert check.stdout.startswith("could not tell: read 2 jobs, 1 group, 2 tasks, no hosts")

@@ -31,6 +31,7 @@ FORMS = {
     "a prompt of two lines": f"me@box:~/x$ k get pod \\\n  -o yaml\n{YAML}",
     "root's prompts": f"[root@box ~]# k get no -o json\n{pretty(NODE)}\n[root@box ~]# k get po -o yaml\n{YAML}",
     "PowerShell": f"PS C:\\> kubectl get po -o json\n{pretty(LIST)}\n".replace("\n", "\r\n"),
+    "from a web page": YAML.replace(" ", "\xa0"),
     "a code block": f"```yaml\n{YAML}```\n",
     "an indented paste": textwrap.indent(f"% kubectl get po -o yaml\n{YAML}", "    "),
     "a JSON array": pretty([NODE, POD]),

@@ -1,6 +1,7 @@
 """The ACLs in docs/guides/security.md are enough, and each is needed."""
 
 import asyncio
+from contextlib import closing
 
 import pytest
 from aiokafka.errors import TopicAuthorizationFailedError
@@ -9,6 +10,8 @@ from tests.security.secured import Right, config_flags, documented_rights
 from tests.support.commands import command, in_background, open_log
 from tests.support.records import read_records
 from tests.support.waiting import eventually
+from trueup.bridges.runtime.ownership import Ownership
+from trueup.bridges.sdk.live import ClusterIdentity
 from trueup.client import for_node, for_scheduler
 from trueup.client.client import client_for
 from trueup.errors import TrueupError
@@ -109,6 +112,19 @@ async def test_the_optional_right_lets_a_receiver_see_a_pause(kafka, prefix, cap
             await log.heard("ack", job="web")
     assert obeyed == (["web"] if may_see else ["db", "db", "web"])
     assert caplog.text.count(f"may not read {prefix}.cluster") == (0 if may_see else 1)
+
+
+async def test_a_bridge_needs_only_a_schedulers_rights(kafka, prefix, tmp_path):
+    user = await kafka.user("bridge", prefix, documented_rights("scheduler"))
+    async with open_log(Connection(kafka.address, prefix)), client_for(user) as client:
+        await client.publish(Sync())
+        with closing(Ownership(tmp_path / "owner.db", user, "nomad")) as ownership:
+            await ownership.claim(ClusterIdentity("first"))
+        with (
+            closing(Ownership(tmp_path / "owner.db", user, "nomad")) as ownership,
+            pytest.raises(TrueupError, match="belongs to nomad at first"),
+        ):
+            await ownership.claim(ClusterIdentity("second"))
 
 
 async def test_the_dispatcher_and_an_agent_need_only_a_little_more(kafka, prefix, trueup, tmp_path):

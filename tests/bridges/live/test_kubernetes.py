@@ -328,7 +328,9 @@ async def test_the_cluster_is_chosen_once_and_a_prefix_serves_only_one(
         await scene.bridge(*arguments, "--take-over", env=variables)
 
 
-async def test_check_and_the_bridge_name_what_the_rules_cannot_see(server, cluster, scene, trueup):
+async def test_check_and_the_bridge_name_what_the_rules_cannot_see(
+    server, cluster, scene, trueup, proxy, tmp_path
+):
     node = cluster.add_node()
     cluster.run_pod("healthy", node)
     cluster.run_pod("leaving", node)
@@ -354,6 +356,11 @@ async def test_check_and_the_bridge_name_what_the_rules_cannot_see(server, clust
             1,
             kinds,
         )
+
+    proxy.intercept = lambda request: web.Response(status=403) if "nodes" in request.path else None
+    tenant = write_kubeconfig(tmp_path / "config", "a", {"token": "observer"}, a=proxy.url)
+    pods_only = await trueup.run("check", "kubernetes", "--kubeconfig", tenant, "-n", cluster.namespace)
+    assert f"1 problem: read 4 pods, no nodes from Kubernetes at {proxy.url}" in pods_only.stdout
 
     await scene.worker()
     await scene.bridge(*as_user(cluster, "observer"), "--observe-only", "--patience", 1)

@@ -270,6 +270,11 @@ async def test_check_names_wrong_counts_but_not_what_nomad_is_working_on(nomad, 
         lambda: [each for each in failed("delayed") if each["FollowupEvalID"]], "a delayed reschedule"
     )
     assert await check() == []
+    tenant = nomad.cluster.environment("tenant", f'namespace "{nomad.name}" {{ policy = "read" }}')
+    anonymous = await trueup.run("check", "nomad", env=nomad.reader | {"NOMAD_TOKEN": ""})
+    assert (anonymous.returncode, anonymous.stdout, "check NOMAD_TOKEN" in anonymous.stderr) == (2, "", True)
+    no_nodes = await trueup.run("check", "nomad", "-n", nomad.name, env=tenant)
+    assert no_nodes.stdout.startswith("healthy: read 3 jobs, 3 allocations, no nodes")
 
     nomad.register("given-up", **failing, ReschedulePolicy={"Attempts": 0, "Unlimited": False})
     await eventually(lambda: failed("given-up"), "a failure")

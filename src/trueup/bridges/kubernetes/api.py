@@ -55,7 +55,7 @@ class KubernetesApi:
             async with aiohttp.ClientSession(trust_env=True) as self._session:
                 yield
         finally:
-            # Files may have a new certificate by the next time. A plugin is not asked to log in again.
+            # The files may have a new certificate by the next time.
             if self._access is not None and self._access.expires is None:
                 self._access = None
 
@@ -68,10 +68,10 @@ class KubernetesApi:
                 await self._check(response)
                 return orjson.loads(await response.read())
 
-    async def get_if_shown(self, path: str) -> Any:
+    async def get_if_shown(self, path: str, **query: str) -> Any:
         """None if the user may not see it, or something in between hides it."""
         with reaching(self.name):
-            async with await self._request("GET", path, {}) as response:
+            async with await self._request("GET", path, query) as response:
                 if response.status in (403, 404):
                     return None
                 await self._check(response)

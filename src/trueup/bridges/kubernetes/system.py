@@ -31,9 +31,13 @@ class Kubernetes(System):
         return ClusterIdentity(self._api.address, frozenset([found["metadata"]["uid"]] if found else []))
 
     async def list_all(self, sink: Sink) -> None:
+        """A user whose rights end at a namespace can still have its pods checked."""
+        await self._list(sink, nodes=await self._api.get_if_shown(path_of("nodes"), limit="1") is not None)
+
+    async def _list(self, sink: Sink, nodes: bool) -> None:
         """Nodes come last, so that a node which has just joined is there for the pods that name it."""
         pods = [path_of("pods", namespace) for namespace in self._namespaces] or [path_of("pods")]
-        for path in (*pods, path_of("nodes")):
+        for path in [*pods, path_of("nodes")] if nodes else pods:
             async for page in self._api.pages(path):
                 sink.listed(page)
                 self._versions[path] = page["metadata"]["resourceVersion"]
@@ -43,7 +47,7 @@ class Kubernetes(System):
             async for event in self._api.watch(path, self._versions[path]):
                 sink.changed(event)
 
-        await self.list_all(sink)
+        await self._list(sink, nodes=True)
         sink.end_listing()
         await first_to_end(*map(watch, self._versions))
 

@@ -21,6 +21,10 @@ _STREAM_SILENCE_SECONDS = 65.0
 _TOPICS = ("Job", "Allocation", "Evaluation", "Node")
 
 
+class Forbidden(Gap):
+    """The token does not allow it."""
+
+
 class NomadApi:
     """Making one checks the variables and opens nothing."""
 
@@ -125,7 +129,8 @@ class NomadApi:
         if response.status != 200:
             text = clipped(" ".join((await response.text(errors="replace")).split()))
             hint = "; check NOMAD_TOKEN and its policy" if "ermission denied" in text or "ACL" in text else ""
-            raise Gap(f"{self.name} answered {response.status} to {response.url.path}: {text}{hint}")
+            failure = Forbidden if response.status == 403 else Gap
+            raise failure(f"{self.name} answered {response.status} to {response.url.path}: {text}{hint}")
 
 
 def _address(text: str) -> tuple[URL, str | None]:

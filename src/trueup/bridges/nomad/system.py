@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 
-from trueup.bridges.nomad.api import REQUEST_SECONDS, NomadApi
+from trueup.bridges.nomad.api import REQUEST_SECONDS, Forbidden, NomadApi
 from trueup.bridges.nomad.commands import plan
 from trueup.bridges.nomad.translation import NomadTranslation
 from trueup.bridges.sdk.live import ClusterIdentity, Gap, ListAgain, Plan, Refused, Sink, System, first_to_end
@@ -35,7 +35,6 @@ class Nomad(System):
         return ClusterIdentity(self._api.address, await self._api.key_ids())
 
     async def list_all(self, sink: Sink) -> None:
-        """Nodes come last, so that any node which an allocation names is in their list unless it is gone."""
         for namespace in self._namespaces:
             if namespace != "*" and await self._api.get("namespace", namespace) is None:
                 raise Gap(f"{self.name} has no namespace {namespace}")
@@ -44,15 +43,14 @@ class Nomad(System):
             for status in ("pending", "blocked"):
                 await self._list(sink, "evaluations", namespace=namespace, status=status)
             await self._list(sink, "allocations", namespace=namespace)
-        await self._list(sink, "nodes")
+        # A token for one namespace can still have it checked. A bridge has by now proved that it may read nodes.
+        with suppress(Forbidden):
+            await self._list_nodes(sink)
         translation = self._translation
-        # Listings have no counts and no shutdown times, and do not say when a node went down.
+        # Listings have no counts and no shutdown times.
         jobs = [name.partition("/") for name in translation.jobs_without_counts()]
         await self._read_each(sink, "job", [(namespace, job) for namespace, _, job in jobs])
         await self._read_each(sink, "allocation", translation.take_unread_jobs())
-        await self._read_each(sink, "node", [("default", node) for node in translation.undated_nodes()])
-        for node in translation.unlisted_nodes():
-            await self._ask_after(sink, node)
         translation.note_whole_listing()
 
     async def follow(self, sink: Sink) -> None:
@@ -115,6 +113,12 @@ class Nomad(System):
         async for page in self._api.pages(kind, **filters):
             for record in page:
                 sink.listed(record)
+
+    async def _list_nodes(self, sink: Sink) -> None:
+        """They come after the allocations, so any node that one names is in the list unless it is gone."""
+        await self._list(sink, "nodes")
+        for node in (*self._translation.undated_nodes(), *self._translation.unlisted_nodes()):
+            await self._ask_after(sink, node)
 
     async def _read_each(self, sink: Sink, kind: str, wanted: Sequence[tuple[str, str]]) -> None:
         for start in range(0, len(wanted), _READS_AT_ONCE):

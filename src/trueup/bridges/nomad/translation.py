@@ -102,6 +102,8 @@ class NomadTranslation(SchedulerView):
                 ):
                     found.append(problems.stopped_but_running(each, state, self.node_since(each.task.node)))
             self.set_problems(name, found)
+            if not (job.version or job.allocations or job.open_evaluations):
+                self._states.pop(name, None)
 
     def has_left(self, node: str) -> bool:
         return not self.node_state(node) and all(known.name != node for known in self._node_records.values())

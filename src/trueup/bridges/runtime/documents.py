@@ -75,7 +75,8 @@ def _yaml(paste: Paste) -> Iterator[Document]:
             break
         lines.append(line)
     try:
-        value = yaml.load("".join(lines), _YAML_LOADER)
+        # A web page keeps indentation with spaces that do not break.
+        value = yaml.load("".join(lines).replace("\xa0", " "), _YAML_LOADER)
     except yaml.MarkedYAMLError as error:
         # Not the whole message, which quotes the file.
         line_number = start + (error.problem_mark.line if error.problem_mark else 0)
