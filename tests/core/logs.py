@@ -9,6 +9,7 @@ from trueup.core import Pipeline
 from trueup.core.engine.pipeline import MemoryShard
 from trueup.core.state.codec import decode_row, is_row_key
 from trueup.messages import Command
+from trueup.messages.versions import NEWEST_RULES
 
 JOBS = ["j", "j", "j", "k"]
 TASKS = ["a", "b", "c", "d"]
@@ -134,11 +135,43 @@ def random_log(seed, length):
     return log
 
 
+def with_mishaps(log, seed):
+    """The same log, with stepped clocks, wild epochs, unreadable definitions, resets and the newer settings."""
+    dice, error, spoilt = random.Random(seed), 0, []
+    for time, fields in log:
+        if dice.random() < 0.02:
+            error = dice.choice([0, 0, -50, -60_000, 3_600_000])
+        settings = {
+            "superseded": _maybe(dice, 0.3, "report"),
+            "max_disruptions_per_minute": _maybe(dice, 0.4, 0, 1, 2),
+            "lost_after": _maybe(dice, 0.3, 0, 5),
+        }
+        if fields["type"] == "policy":
+            fields = fields | settings
+        elif fields["type"] == "job":
+            fields = fields | {"policy": fields["policy"] | settings | {"lost_after": None}}
+        if "epoch" in fields and dice.random() < 0.01:
+            fields = fields | {"epoch": 999}
+        spoilt.append((time + error, fields))
+        extras = [
+            {"type": "job", "job": dice.choice(JOBS), "count": "many"},
+            {"type": "group", "group": "g", "job": dice.choice(JOBS)},
+            {"type": "reset", "epoch": dice.randrange(2)},
+            {"type": "notice", "job": dice.choice(JOBS), "kind": "half_dead", "cleared": dice.random() < 0.3},
+        ]
+        if extra := _maybe(dice, 0.03, *extras):
+            spoilt.append((time + error, extra))
+    return spoilt
+
+
 logs = st.builds(random_log, st.integers(0, 2**32), st.integers(1, 120).map(lambda short: 121 - short))
 
 
-def two_partitions(lane=MemoryShard):
-    return Pipeline(2, lambda job: int(job == "k"), lane)
+any_logs = logs | st.builds(with_mishaps, logs, st.integers(0, 2**32))
+
+
+def two_partitions(shard=MemoryShard, rules=NEWEST_RULES):
+    return Pipeline(2, lambda job: int(job == "k"), shard, rules)
 
 
 def play(log, pipeline):

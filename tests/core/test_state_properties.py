@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 from tests.core.lanes import Forgetful, Interrupted
-from tests.core.logs import logs, play, rows, two_partitions
+from tests.core.logs import any_logs, logs, play, rows, two_partitions
 from trueup.core import JobStage, Layout, MemoryStore, Record, Table, reindex
 from trueup.core.engine.context import ScanKind
 from trueup.core.state.attempts import Attempt
@@ -24,7 +24,7 @@ def outputs_of(log, pipeline):
 
 
 @settings(max_examples=settings().max_examples // 3)
-@given(logs)
+@given(any_logs)
 def test_saving_and_restoring_anywhere_gives_the_same_output(log):
     expected, interrupted = outputs_of(log, two_partitions()), two_partitions(Interrupted)
     assert outputs_of(log, interrupted) == expected
@@ -33,7 +33,7 @@ def test_saving_and_restoring_anywhere_gives_the_same_output(log):
         assert lane.standby.values == lane.store.values
 
 
-@given(logs)
+@given(any_logs)
 def test_the_shortcut_for_attempts_in_order_changes_no_output(log):
     expected = outputs_of(log, two_partitions())
     with mock.patch("trueup.core.rules.attempts.is_in_order", return_value=False):
@@ -51,7 +51,7 @@ def test_repeating_an_event_changes_nothing(log):
     assert story([step for step in log for _ in range(2)]) == story(log)
 
 
-@given(logs)
+@given(any_logs)
 def test_the_indexes_agree_with_a_scan_of_the_rows(log):
     pipeline = two_partitions()
     for _ in play(log, pipeline):
@@ -61,7 +61,7 @@ def test_the_indexes_agree_with_a_scan_of_the_rows(log):
             assert lane.store.values == stored | reindex(MemoryStore(), stored)
 
 
-@given(logs)
+@given(any_logs)
 def test_the_counters_agree_with_a_scan_of_the_rows(log):
     pipeline = two_partitions()
     for _ in play(log, pipeline):

@@ -113,7 +113,7 @@ def refresh_slot(state: JobContext, job: Job, slot: Slot, mover: Attempt | None 
         slot.handing_over = handing_over
         state.scan(ScanKind.REVIEW, _members(slot), TO_REPLACE_FIRST)
     state.table.save(slot)
-    if (slot.has_room and vacancy == EMPTY) or slot.conditions or is_blank(job, slot):
+    if (slot.has_room and vacancy == EMPTY) or slot.conditions or is_blank(state, job, slot):
         state.enqueue_review(slot)
 
 
@@ -128,13 +128,17 @@ def give_room(state: JobContext, job: Job, slot: Slot, has_room: bool) -> None:
 def drop_slot(state: JobContext, job: Job, slot: Slot) -> None:
     _tally(state, job, slot, -1)
     state.table.delete(slot)
+    if slot.number < job.frontier:
+        job.frontier = slot.number
+        state.table.save(job)
 
 
-def is_blank(job: Job, slot: Slot) -> bool:
+def is_blank(state: JobContext, job: Job, slot: Slot) -> bool:
     """Whether the row says nothing that its absence would not."""
     occupied = slot.active or slot.to_replace or slot.may_be_running or slot.has_room or slot.completed
     remembers_failures = slot.failures and (job.count is None or slot.number < job.count)
-    return slot.number >= job.frontier and not occupied and not remembers_failures and not slot.gave_up
+    spare = slot.number >= job.frontier or (state.rules.forget_slots and slot.number >= (job.count or 0))
+    return spare and not occupied and not remembers_failures and not slot.gave_up
 
 
 def _change_vacancy(state: JobContext, job: Job, slot: Slot, vacancy: int | None) -> None:

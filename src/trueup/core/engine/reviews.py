@@ -43,7 +43,7 @@ def review_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
 
 
 def review_slot(state: JobContext, job: Job, slot: Slot) -> None:
-    if slots.is_blank(job, slot):
+    if slots.is_blank(state, job, slot):
         slots.drop_slot(state, job, slot)
         return
     review = Review(state, slot, state.settings_of(job))

@@ -33,7 +33,7 @@ def apply_job(state: JobContext, event: events.Job) -> None:
     job.policy = (event.policy.written() or None) if event.policy else None
     if event.policy:
         state.report_ignored(event.policy, job.job)
-    if state.rules.forget_slots and size[0] != job.count:
+    if state.rules.forget_slots and (job.count or 0) < (size[0] or 0):
         forget_spare_slots(state, job)
     if _set_spec(state, job, event.spec) or shape != _shape(job) or size != (job.count, job.surge):
         job.changed_at, job.conditions = state.event_time, {}
@@ -54,10 +54,8 @@ def apply_damaged_job(state: JobContext, event: DamagedJob) -> None:
 
 
 def forget_spare_slots(state: JobContext, job: Job) -> None:
-    """A review drops a blank slot only beyond the frontier."""
-    if job.frontier > (count := job.count or 0):
-        job.frontier = count
-        state.scan(ScanKind.REFRESH, slots_of(job.job), keys.rising(count))
+    """Their reviews drop those that are blank."""
+    state.scan(ScanKind.REFRESH, slots_of(job.job), keys.rising(job.count or 0))
 
 
 def refresh_job(
