@@ -92,7 +92,7 @@ def test_a_pause_holds_from_when_the_owner_sees_it_until_its_resume(owner):
     # An older resume, and a timer's forward from the pause's own offset.
     assert owner.feed(2, Pause(paused=False), cluster_offset=6) == []
     assert owner.feed(2, "tick", cluster_offset=7) == []
-    assert owner.feed(3, Pause(paused=True, jobs='j'), cluster_offset=8) == []
+    assert owner.feed(3, Pause(paused=True, jobs="j"), cluster_offset=8) == []
     assert owner.feed(4, Pause(paused=False), cluster_offset=9) == ["4 kill not_wanted a"]
 
 

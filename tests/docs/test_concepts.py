@@ -14,4 +14,5 @@ async def test_the_examples_print_what_the_page_shows(trueup, tmp_path):
 
     for arguments, shown in examples:
         result = await trueup.run(*shlex.split(arguments))
-        assert (result.returncode, result.stderr, result.stdout) == (0, "", shown)
+        assert (result.returncode, result.stdout) == (0, shown)
+        assert re.fullmatch(r"Read \d+ events\.\n", result.stderr)

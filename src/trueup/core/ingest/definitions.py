@@ -75,7 +75,13 @@ def refresh_job(
 def expire_job(state: JobContext, job: Job) -> None:
     """At a sync: remove a definition that the scheduler left out of its new epoch."""
     epoch = state.progress.sync_epoch
-    if epoch is not None and job.declared and job.order is not None and job.order.epoch < epoch:
+    if (
+        epoch is not None
+        and job.declared
+        and job.order is not None
+        and job.order.epoch < epoch
+        and not _is_spared(state, job, epoch)
+    ):
         _undeclare(state, job, ScanKind.REFRESH)
 
 
@@ -111,7 +117,7 @@ def apply_damaged_group(state: JobContext, event: DamagedGroup) -> None:
 
 def expire_group(state: JobContext, group: Group) -> None:
     epoch = state.progress.sync_epoch
-    if epoch is not None and group.order.epoch < epoch:
+    if epoch is not None and group.order.epoch < epoch and not _is_spared(state, group, epoch):
         _define_group(state, group, None, None)
 
 
@@ -120,6 +126,14 @@ def _is_of_old_epoch(state: JobContext, event: events.Job | events.Group) -> boo
     if old := state.rules.guarded_epochs and event.epoch < state.totals.epoch:
         state.count_stale(event.type, event.epoch, state.totals.epoch, **{event.type: event.key})
     return old
+
+
+def _is_spared(state: JobContext, row: Job | Group, epoch: int) -> bool:
+    """An unreadable definition may have been part of this very epoch."""
+    if row.unreadable:
+        row.order = EventOrder(0, epoch)
+        state.table.save(row)
+    return row.unreadable
 
 
 def _mark_unreadable(state: JobContext, group: Group, unreadable: bool) -> None:
