@@ -1,5 +1,6 @@
 """`trueup check` on files: what it names, and what it leaves to the scheduler."""
 
+import itertools
 import json
 
 import pytest
@@ -11,6 +12,7 @@ from tests.bridges.test_kubernetes import TAINTED, at, pod, with_containers
 from tests.bridges.test_kubernetes import node as kubernetes_node
 from tests.bridges.test_nomad import RUNNING, SECOND, allocation, evaluation, job, node, stream
 from trueup.bridges.registry import bridge_for_files
+from trueup.bridges.runtime import checking
 from trueup.bridges.runtime.checking import check_files
 
 DAY = 86400
@@ -152,6 +154,24 @@ def test_a_stopped_allocation_that_still_runs(check):
     assert kinds(check("nomad", node("down", StatusUpdatedAt=START + DAY), stopped, after=DAY + 60)) == []
     for after, expected in ((10 + 3600 + 110, []), (10 + 3600 + 130, ["not_wanted"])):
         assert kinds(check("nomad", node(), job(kill_timeout=3600), stopped, after=after)) == expected
+
+
+def test_judging_by_samples_changes_no_report(check, monkeypatch):
+    records = [node(), node("down", "two"), node("disconnected", "three")]
+    records += [job(ID="web"), job(ID="off", stop=True), job(ID="slow", kill_timeout=DAY)]
+    statuses = "pending", "running", "complete", "lost", "unknown"
+    cases = itertools.product(
+        ("web", "off", "slow"), ("run", "stop"), statuses, ("one", "two", "three", "x"), (0, 990)
+    )
+    records += [
+        allocation(f"a{number}", desired, client, second, on, JobID=name)
+        for number, (name, desired, client, on, second) in enumerate(cases)
+    ]
+    records += [allocation("next", "run", "pending", 0, PreviousAllocation="a8")]
+    sampled = check("nomad", *records, after=1000)
+    monkeypatch.setattr(checking, "without_sound_tasks", lambda timeline, _: timeline)
+    assert sampled == check("nomad", *records, after=1000)
+    assert {"not_wanted", "job_stopped", "lost", "node_unknown"} <= set(kinds(sampled))
 
 
 def test_drift_that_a_stream_shows_to_have_passed_is_not_reported(check):

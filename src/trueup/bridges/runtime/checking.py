@@ -1,11 +1,13 @@
 """`trueup check`: what is wrong in a cluster at one moment."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Literal, NamedTuple
 
 from trueup.bridges.runtime.judging import Verdict, judge
 from trueup.bridges.runtime.reading import RecordReader
 from trueup.bridges.runtime.recording import Recording
+from trueup.bridges.runtime.sampling import without_sound_tasks
 from trueup.bridges.runtime.sending import now_millis
 from trueup.bridges.sdk import Bridge, Fields, Problem, SchedulerView, Summary, Translation, counted
 from trueup.errors import TrueupError
@@ -123,14 +125,17 @@ def _report(
 ) -> Report:
     summary = translation.summary()
     due = now - round(patience * 1000)
+    sync = Sync(epoch=translation.epoch) if translation.complete else None
+    ask_rules = partial(judge, now=now, patience=patience, sync=sync)
     own: list[Problem] = []
     if isinstance(translation, SchedulerView):
         translation.advance(now)
-        own = translation.problems()
+        own, from_view_alone = translation.problems(), not events
         events = sorted([*translation.dated_events(), *events], key=lambda each: each[1] or due - _LONG_AGO)
-    undated = due - _LONG_AGO if isinstance(translation, SchedulerView) else now
-    timeline = ((event, time or undated) for event, time in events)
-    verdict = judge(timeline, now, patience, Sync(epoch=translation.epoch) if translation.complete else None)
+        timeline = [(event, time or due - _LONG_AGO) for event, time in events]
+        verdict = ask_rules(without_sound_tasks(timeline, ask_rules) if from_view_alone else timeline)
+    else:
+        verdict = ask_rules((event, time or now) for event, time in events)
 
     history = _History(events)
     problems = [problem for problem in own if (problem.since or 0) <= due]
