@@ -1,7 +1,6 @@
 """Runs of the rules with no Kafka, recorded as the topics would have them."""
 
 from collections import defaultdict
-from types import SimpleNamespace
 
 import orjson
 
@@ -10,12 +9,13 @@ from trueup.audit.evidence import Raw, Recorded
 from trueup.audit.report import difference_json, summary_json
 from trueup.audit.scope import Scope
 from trueup.audit.scratch import scratch_database
-from trueup.core import Pipeline
-from trueup.core.engine.pipeline import MemoryShard
+from trueup.core import MemoryShard, Pipeline
 from trueup.kafka.partitioning import job_partitioner
+from trueup.log.reading import signature_headers
 from trueup.messages import encode
 from trueup.messages.codec import read_fields
-from trueup.messages.internal import ORIGIN_HEADER
+from trueup.messages.internal import ORIGIN_HEADER, Gate, Upgrade
+from trueup.messages.versions import NEWEST_RULES
 
 START = 1_767_225_600_000  # 2026-01-01T00:00:00Z
 PARTITIONS = 3
@@ -80,40 +80,59 @@ def incident(web="web"):
     ]
 
 
-def record_run(script, partitions=PARTITIONS):
-    """Every topic's records, under names such as `events-0`."""
-    logs, partition_of = defaultdict(list), job_partitioner(partitions)
+def record_run(script, partitions=PARTITIONS, upgrade_at=0, gates=None, controls=()):
+    """Every topic's records, under names such as `events-0`.
+
+    The rules switch to the newest at `upgrade_at` seconds, if that is not None. With a `Random` for `gates`, the
+    owners close some, for being behind or for those `controls`, even in the middle of a record.
+    Their records come a few events later.
+    """
+    logs, partition_of, unwritten = defaultdict(list), job_partitioner(partitions), []
+    signed = signature_headers(None if upgrade_at is None else "test")
 
     def append(name, time, message, headers):
         logs[name].append(Raw(len(logs[name]), time, message.key.encode(), encode(message), headers))
 
-    class RecordingLane(MemoryShard):
-        def __init__(self, build):
-            super().__init__(build)
-            # As on Kafka, a timer fires only when a record comes.
-            stage = self.stage
-            self.stage = SimpleNamespace(
-                state=stage.state,
-                use_rules=stage.use_rules,
-                step=stage.step,
-                take_effects=stage.take_effects,
-                advance=lambda *_: True,
-            )
+    class RecordingShard(MemoryShard):
+        def advance(self, time):
+            """As on Kafka, a timer fires only when a record comes."""
 
         def process(self, record):
-            state = self.stage.state
-            name = f"{state.topic}-{state.partition}"
+            context = self.stage.context
+            name = f"{context.topic}-{context.partition}"
             origin = [(ORIGIN_HEADER, record.origin.to_header())] if record.origin else []
-            append(name, record.time, record.event, origin)
-            self.stage.step(record)
-            for topic, outputs in (("actions", state.effects.commands), ("findings", state.effects.findings)):
+            is_own = record.origin or isinstance(record.event, Gate | Upgrade)
+            append(name, record.time, record.event, origin + signed if is_own else [])
+            self.maybe_gate(record.offset)
+            while not self.stage.step(record, 1):
+                self.maybe_gate(record.offset)
+            for topic, outputs in (
+                ("actions", context.effects.commands),
+                ("findings", context.effects.findings),
+            ):
                 for output in outputs:
-                    number = state.partition if state.topic == "events" else partition_of(output.key)
+                    number = context.partition if context.topic == "events" else partition_of(output.key)
                     append(f"{topic}-{number}", record.time, output, [("trueup-stage", name.encode())])
 
-    pipeline = Pipeline(partitions, partition_of, RecordingLane, rules=1)
+        def maybe_gate(self, position):
+            if gates and gates.random() < 0.05 and self.stage.can_gate(position):
+                control = gates.choice([None, *controls])
+                if gate := self.stage.close_gate(position, control, pipeline.cluster.offset + 2):
+                    unwritten.append((self, gate))
+
+    def write(shard, event, time):
+        pipeline._append(shard, event, time, None)
+        pipeline._deliver()
+
+    pipeline = Pipeline(partitions, partition_of, RecordingShard, rules=1)
     for event, time in timeline(script):
+        if upgrade_at is not None and time >= at(upgrade_at) and pipeline.cluster.stage.rules.version == 1:
+            write(pipeline.cluster, Upgrade(rules=NEWEST_RULES), time)
         pipeline.feed(event, time)
+        while unwritten and gates.random() < 0.3:
+            write(*unwritten.pop(0), time)
+    while unwritten:
+        write(*unwritten.pop(0), time)
     return logs
 
 
@@ -143,7 +162,7 @@ def audited(evidence, **scope):
         evidence = Recorded(PARTITIONS, evidence)
     with scratch_database() as database:
         result = audit(evidence, Scope(**scope), database)
-        return summary_json(result), [difference_json(each) for each in result.ledger.differences()]
+        return summary_json(result), [difference_json(each) for each in result.matcher.differences()]
 
 
 def counts(summary):

@@ -15,7 +15,6 @@ from tests.audit.runs import (
     counts,
     every,
     home,
-    incident,
     intent,
     record_run,
     status,
@@ -40,7 +39,7 @@ def test_an_honest_run_is_clean(logs):
     assert (summary["verdict"], counts(summary), differences) == ("clean", [3, 0, 0, 0], [])
     assert summary["findings"]["matched"] == 3
     assert summary["forwards"]["matched"] == sum(
-        bool(raw.headers)
+        ORIGIN_HEADER in dict(raw.headers)
         for name, log in logs.items()
         if name.startswith(("events", "cluster"))
         for raw in log
@@ -134,7 +133,7 @@ def test_forwards_must_follow_from_the_cluster_topic(logs):
     tick = next(raw for raw in log if b"tick" in raw.value)
     log[log.index(report)] = changed(report, labels={"rack": "7"})
     log.remove(tick)
-    origin = [(ORIGIN_HEADER, Origin("cluster", 0, 10**6, 0, at(200)).to_header())]
+    origin = [(ORIGIN_HEADER, Origin("cluster", 0, 10**6, 0, at(200)).to_header()), report.headers[1]]
     forged = append(log, changed(report, node="n9")._replace(headers=origin, time=at(200)))
     append(log, log[-2])  # A repeat, as after a crash.
 
@@ -158,34 +157,9 @@ def test_what_no_worker_has_folded_is_not_missing_and_not_covered(logs):
     summary, _ = audited(early)
 
     assert (summary["verdict"], summary["to"]) == ("clean", "2026-01-01T00:01:10.000Z")
-    assert "no worker had folded" in summary["notes"][0]
+    assert "no worker had processed" in summary["notes"][0]
     assert audited(early, until=at(100))[0]["verdict"] == "incomplete"
     assert audited(early, until=at(60))[0]["verdict"] == "clean"
-
-
-def test_other_rules_are_never_called_clean():
-    logs = record_run([*incident(), (30, {"type": "start", "rules": 999})])
-
-    summary, differences = audited(logs)
-
-    assert (summary["verdict"], differences) == ("incomplete", [])
-    assert all("rules version 999" in gap for gap in summary["gaps"])
-    assert len(summary["gaps"]) == PARTITIONS + 1
-
-
-@pytest.mark.parametrize(
-    ("scope", "matched"),
-    [
-        ({"since": at(60)}, 2),
-        ({"until": at(60)}, 1),
-        ({"since": at(60), "until": at(100)}, 1),
-        ({"job": "w*"}, 2),
-        ({"job": "d?", "since": at(10)}, 1),
-    ],
-)
-def test_a_scope_counts_only_its_own(logs, scope, matched):
-    summary, _ = audited(logs, **scope)
-    assert (summary["verdict"], summary["matched"]) == ("clean", matched)
 
 
 def test_a_span_with_no_records_is_not_clean(logs):

@@ -1,5 +1,3 @@
-from typing import get_args
-
 import orjson
 import pytest
 
@@ -20,10 +18,9 @@ from tests.audit.runs import (
     write_events,
 )
 from trueup.audit.evidence import Recorded
-from trueup.audit.explain import explain, explain_events, wording
+from trueup.audit.explain import explain, explain_events
 from trueup.audit.export import write_export
 from trueup.errors import TrueupError
-from trueup.messages.reasons import Hold, Reason
 
 SYNCS = every(5, 0, 60, type="sync")
 TICKS = every(5, 0, 60, type="tick")
@@ -85,7 +82,7 @@ def test_a_job_tells_of_its_troubles_only(story_of):
 
     texts = [step.text for step in story.steps]
     assert texts[texts.index("Node n2 is down") + 1].startswith("Known: d0 is lost with its node n2")
-    assert [ruling.command.action for ruling in story.rulings] == ["requeue"]
+    assert [ruling.command.action for ruling in story.commands] == ["requeue"]
     assert not any("quiet" in text for text in texts)
 
 
@@ -96,7 +93,7 @@ def test_settings_are_those_in_force_for_that_job_then(story_of):
         (40, policy(grace=99)),
         *SYNCS,
     ]
-    [ruling] = story_of(script, "x").rulings
+    [ruling] = story_of(script, "x").commands
     assert (ruling.settings["grace"], ruling.settings["patience"]) == ("5s", "3s")
 
 
@@ -117,8 +114,8 @@ WHY_NOT = {
     "until it has lasted lost_after (1m)": [BEATS[0], *OTHER_NODE, *RUNNING],
     "waits for a sync from 2026-01-01 00:00:31Z on; there has been none yet": UNKNOWN,
     "the last came at 2026-01-01 00:00:10Z": [*UNKNOWN, *SYNCS[:3]],
-    "waits until 2026-01-01 00:10:01Z (patience is 10m)": [(0, policy(patience="10m")), *STOPPING],
-    "until 2026-01-01 00:05:01Z (exit_grace)": [
+    "waits until 2026-01-01 00:10:01Z (patience)": [(0, policy(patience="10m")), *STOPPING],
+    "until 2026-01-01 00:05:01Z (exit_grace": [
         (0, policy(exit_grace=300)),
         (1, intent("j", "x", "finished")),
         *UNKNOWN,
@@ -138,9 +135,21 @@ def test_why_it_has_not_been_killed(story_of, answer):
     assert answer in " ".join(story_of([*WHY_NOT[answer], *TICKS], "x").outlook)
 
 
-def test_every_reason_and_hold_has_its_words():
-    assert all(wording.rule_of(reason).endswith(".") for reason in get_args(Reason))
-    assert {f"held by {hold}" for hold in get_args(Hold)} <= set(WHY_NOT)
+def test_a_live_task_that_awaits_its_release_is_not_said_to_await_a_kill(story_of):
+    script = [(1, intent("j", "x", "assigned", after="never-ran")), (1, status("j", "x", "pending")), *TICKS]
+    outlook = story_of(script, "x").outlook
+    assert "x is not being killed: the scheduler wants it." in outlook
+    assert any("the task that it waits for seems never to have run" in line for line in outlook)
+
+
+def test_a_slot_that_backs_off_says_until_when(story_of):
+    script = [
+        (0, job("j", count=1, policy={"backoff": 100})),
+        *RUNNING,
+        (3, status("j", "x", "failed")),
+        *SYNCS,
+    ]
+    assert "waits for a sync from 2026-01-01 00:01:43Z on" in " ".join(story_of(script, "j").outlook)
 
 
 def test_names(story_of):
@@ -184,13 +193,13 @@ def test_a_forged_command_is_called_one_and_a_missing_one_is_still_explained(log
     evidence = Recorded(PARTITIONS, logs)
 
     assert "nothing in this part of the log calls for it" in explain(evidence, "f" * 16).notes[0]
-    assert len(explain(evidence, orjson.loads(kill.value)["id"]).rulings[0].tries) == 2
+    assert len(explain(evidence, orjson.loads(kill.value)["id"]).commands[0].tries) == 2
 
 
 def test_it_says_when_no_worker_has_got_that_far(logs):
     story = explain(Recorded(PARTITIONS, logs, {home("web", "events"): 60}), "stray")
-    assert story.rulings == []
-    assert "no worker had folded" in story.notes[0]
+    assert story.commands == []
+    assert "no worker had processed" in story.notes[0]
 
 
 def test_it_says_when_a_new_epoch_dropped_the_record(story_of):

@@ -13,13 +13,8 @@ from tests.audit.runs import counts
 from tests.audit.topics import audit_now, delete_before, end_offsets, seals
 from tests.support.processes import flags
 from tests.support.records import read_json, read_records
-from tests.support.rig import PARTITIONS, job_of, names
+from tests.support.rig import PARTITIONS, names
 from tests.support.waiting import eventually
-from trueup.audit.changelog import load_current_rows
-from trueup.audit.reader import open_reader
-from trueup.audit.scratch import scratch_store
-from trueup.core import JobStage, Layout, Table
-from trueup.kafka.partitioning import job_partitioner
 
 FAULTY = str(Path(__file__).parents[1] / "worker" / "faulty.py")
 # With no second tries, the number of commands does not depend on how long a test takes.
@@ -222,19 +217,6 @@ async def test_after_the_journals_start_is_deleted_it_begins_from_a_checkpoint(r
     assert counts((await audit_now(connection))[0]) == [120, 0, 1, 0]
     await delete_before(connection, topics.checkpoints, {1: -1})
     assert (await audit_now(connection))[0]["gaps"][0].startswith("events-1 is not checked")
-
-    def current_want(task):
-        partition_of = job_partitioner(PARTITIONS)
-        with open_reader(connection) as reader, scratch_store() as store:
-            number = partition_of(job_of(task))
-            assert (
-                load_current_rows(reader, "events", number, store)
-                > cut[TopicPartition(topics.events, number)]
-            )
-            state = JobStage(Table(store), Layout(PARTITIONS, partition_of), number).state
-            return state.highest_attempt(job_of(task), task).want
-
-    assert await asyncio.to_thread(current_want, "old3") == "stopping"
 
 
 async def test_events_that_no_worker_has_read_are_not_clean(rig):

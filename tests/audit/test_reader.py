@@ -31,7 +31,7 @@ def test_a_read_whose_consumer_stops_fetching_goes_on_where_it_was(connection, p
     with reading.open_reader(connection, said.append) as reader:
         records = reader.read(partition, 0, len(VALUES))
         first = list(islice(records, 10))
-        reader._consumer._fetcher.error_future.cancel()
+        reader._consumers["read_committed"]._fetcher.error_future.cancel()
         assert [raw.value for raw in (*first, *records)] == VALUES
     assert said[0].startswith("Connecting again: nothing came for 5 s at offset")
 

@@ -19,7 +19,7 @@ def interrupted_run(items):
         (1, each) for n in range(KILLS) for each in (intent("j", f"t{n}", "stopping"), status("j", f"t{n}"))
     ]
     pauses = [(second, {"type": "pause", "paused": second == 0}) for second in (0, 5)]
-    logs = record_run([*pauses, *tasks, *every(1, 0, 9, type="tick")], partitions=1)
+    logs = record_run([*pauses, *tasks, *every(1, 0, 9, type="tick")], partitions=1, upgrade_at=None)
     store = MemoryStore()
     table = Table(store)
     stage = JobStage(table, Recorded(1, logs).manifest.layout(), 0)
@@ -57,7 +57,7 @@ def test_up_to_a_cut_in_the_middle_of_a_record():
     logs, offset, _, sent = interrupted_run(KILLS + 6)
     del logs["actions-0"][sent:]
     evidence = Recorded(1, logs, {"events-0": offset})
-    evidence.manifest.inputs[1].folded += 1
+    evidence.manifest.inputs[1].processed += 1
 
     summary, _ = audited(evidence)
 

@@ -16,16 +16,16 @@ from trueup.messages.internal import AnyEvent
 from trueup.messages.times import to_millis
 
 CAVEAT = (
-    "The cluster's later events still come from what really happened: a task that this policy would have spared "
-    "still ends when it was really killed, and a command that it would have added is never answered."
+    "The cluster's later events still come from what really happened: a task that would have been spared "
+    "still ends when it was really killed, and a command that would have been added is never answered."
 )
 CHANGES = ("added", "dropped", "moved")
 
 
-class Change(NamedTuple):
+class CommandChange(NamedTuple):
     change: str
     command: Command
-    """As the other policy has it, unless it is dropped."""
+    """As the other run has it, unless it is dropped."""
     shift: int
     """How much later it would have come."""
 
@@ -43,7 +43,7 @@ class Tally:
 
 
 class Comparison:
-    """Commands are paired by subject, action and reason, since an id depends on when the need began."""
+    """Commands are paired by subject, action and reason, since an id depends on when it began to be called for."""
 
     def __init__(self, database: Database, scope: Scope) -> None:
         self._database = database
@@ -92,11 +92,11 @@ class Comparison:
             )
         return [tally for tally in tallies.values() if tally.real_tries or tally.other_tries]
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self) -> Iterator[CommandChange]:
         for change, shift, body in self._database.query(
             "SELECT change, shift, body FROM changes ORDER BY time, rowid"
         ):
-            yield Change(change, Command.model_validate_json(body), shift)
+            yield CommandChange(change, Command.model_validate_json(body), shift)
 
     def _pair(self, real: dict[int, bytes], other: dict[int, bytes], tally: Tally) -> None:
         tally.unchanged += sum(time in other and self._scope.has_time(time) for time in real)

@@ -8,7 +8,7 @@ from trueup.audit.scope import Scope, stamp
 
 
 @dataclass
-class Reach:
+class Replayed:
     """What the replay of one shard met."""
 
     shard: Input
@@ -34,7 +34,7 @@ class Reach:
             self.first = time
         if offset < self.shard.settled:
             self.last_settled = time
-        elif offset >= self.shard.folded:
+        elif offset >= self.shard.processed:
             self.unread += not only_keeps_time
             self.first_unread = time if self.first_unread is None else self.first_unread
 
@@ -47,15 +47,19 @@ class Coverage(NamedTuple):
     notes: list[str]
 
 
-def coverage(manifest: Manifest, reaches: list[Reach], scope: Scope) -> Coverage:
-    gaps = [f"{each.shard.name} is not checked: {each.stopped}" for each in reaches if each.stopped]
+def coverage(manifest: Manifest, replays: list[Replayed], scope: Scope) -> Coverage:
+    gaps = [f"{each.shard.name} is not checked: {each.stopped}" for each in replays if each.stopped]
     gaps += [
         f"{each.shard.name} is not checked: no worker has committed any of its records"
-        for each in reaches
-        if each.first_unread is not None and not each.shard.folded
+        for each in replays
+        if each.first_unread is not None and not each.shard.processed
     ]
-    notes: list[str] = []
-    start, end = _start(manifest, reaches, scope, gaps, notes), _end(manifest, reaches, scope, gaps, notes)
+    notes = [
+        f"An open transaction hides the records of {each.name} from {stamp(each.hidden_since)} on, from the workers too"
+        for each in manifest.inputs
+        if each.hidden_since is not None
+    ]
+    start, end = _start(manifest, replays, scope, gaps, notes), _end(manifest, replays, scope, gaps, notes)
     if start is None or end is None or start > end:
         if not gaps and (start is not None or scope.since is not None or scope.until is not None):
             gaps.append("the log has no record that could be checked in that span")
@@ -64,14 +68,14 @@ def coverage(manifest: Manifest, reaches: list[Reach], scope: Scope) -> Coverage
 
 
 def _start(
-    manifest: Manifest, reaches: list[Reach], scope: Scope, gaps: list[str], notes: list[str]
+    manifest: Manifest, replays: list[Replayed], scope: Scope, gaps: list[str], notes: list[str]
 ) -> int | None:
     limits = [
         (each.checkpoint_time, "the journal is replayed from checkpoints")
         for each in manifest.inputs
         if each.checkpoint_time is not None
     ]
-    first = min((each.first for each in reaches if each.first is not None), default=None)
+    first = min((each.first for each in replays if each.first is not None), default=None)
     for output in manifest.outputs:
         if output.trimmed and first is not None and output.expired_before > first:
             limits.append((output.expired_before, f"retention has removed earlier {output.topic}"))
@@ -88,17 +92,20 @@ def _start(
 
 
 def _end(
-    manifest: Manifest, reaches: list[Reach], scope: Scope, gaps: list[str], notes: list[str]
+    manifest: Manifest, replays: list[Replayed], scope: Scope, gaps: list[str], notes: list[str]
 ) -> int | None:
-    ends = [time for each in reaches for time in (each.last_settled, each.shard.checkpoint_time) if time]
+    ends = [time for each in replays for time in (each.last_settled, each.shard.checkpoint_time) if time]
     end = max(ends, default=None)
-    behind = min((each.first_unread for each in reaches if each.first_unread is not None), default=None)
+    unread_from = (time for each in replays for time in (each.first_unread, each.shard.hidden_since))
+    behind = min((time for time in unread_from if time is not None), default=None)
     if end is not None and behind is not None:
         end = min(end, behind)
-        if scope.until is None and (unread := sum(each.unread for each in reaches)):
-            notes.append(f"Later events that no worker had folded yet: {unread:,}")
+        if scope.until is None and (unread := sum(each.unread for each in replays)):
+            notes.append(f"Later events that no worker had processed yet: {unread:,}")
         elif scope.until is not None and behind <= scope.until:
-            gaps.append(f"the records from {stamp(behind)} on are not checked: no worker has folded them yet")
+            gaps.append(
+                f"the records from {stamp(behind)} on are not checked: no worker has processed them yet"
+            )
     if manifest.until is not None and scope.until is not None and scope.until > manifest.until:
         gaps.append(f"the export ends at {stamp(manifest.until)}")
     return (

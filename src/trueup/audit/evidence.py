@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple, Protocol
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
-from trueup.core import FORMAT_VERSION, RULES_VERSION, Layout
+from trueup.core import FORMAT_VERSION, Layout
+from trueup.kafka.headers import SIGNATURE
 from trueup.kafka.partitioning import job_partitioner
+from trueup.log.reading import is_signed, read_record
 from trueup.messages.events import InputTopic
+from trueup.messages.internal import Gate
+from trueup.messages.versions import NEWEST, NEWEST_RULES
 
 OutputTopic = Literal["actions", "findings"]
 OUTPUT_TOPICS: tuple[OutputTopic, ...] = ("actions", "findings")
@@ -27,14 +31,14 @@ class Input(Struct, omit_defaults=True):
     """One shard's stretch of its topic.
 
     A running worker gives no single instant at which to cut. So what the records below `settled` led to must be
-    among the outputs, and what those below `folded` led to may be.
+    among the outputs, and what those below `processed` led to may be.
     """
 
     stage: InputTopic
     partition: int
     start: int
     settled: int
-    folded: int
+    processed: int = field(name="folded")
     end: int
     forwards_end: int | None = None
     """A forward from here on may come from a record beyond its sender's `end`."""
@@ -47,6 +51,10 @@ class Input(Struct, omit_defaults=True):
     """For each output partition, the offset below which this shard's records come from before `start`."""
     unusable: str | None = None
     """Why the shard cannot be replayed."""
+    hidden_since: int | None = None
+    """The time of the record at which an open transaction hides the rest of the topic."""
+    stops_early: str | None = None
+    """Why the shard cannot be replayed beyond `end`, although its workers went on."""
 
     @property
     def name(self) -> str:
@@ -56,6 +64,11 @@ class Input(Struct, omit_defaults=True):
     def checkpoint(self) -> str:
         """The name under which the checkpoint's rows are read."""
         return f"{self.name} checkpoint"
+
+    @property
+    def gates(self) -> str:
+        """The name under which the gates that were closed before `end` are read. Their records may lie beyond it."""
+        return f"{self.name} gates"
 
 
 class Output(Struct, omit_defaults=True):
@@ -83,15 +96,19 @@ class Manifest(Struct):
     outputs: list[Output]
     since: int | None = None
     until: int | None = None
-    rules: int = RULES_VERSION
-    state_format: int = FORMAT_VERSION
+    rules: int = 1
+    """The newest version that any shard had reached."""
+    state_format: int = 1
+    signature: str | None = None
+    """What the workers sign their own records with, once they have left the first format."""
 
     def layout(self) -> Layout:
         return Layout(self.partitions, job_partitioner(self.partitions))
 
     def sections(self) -> list[str]:
         inputs = [name for each in self.inputs for name in (each.checkpoint, each.name)]
-        return inputs + [each.name for each in self.outputs]
+        gates = [each.gates for each in self.inputs if self.signature]
+        return inputs + gates + [each.name for each in self.outputs]
 
     def input_size(self) -> int:
         """About how many records one replay of every shard reads."""
@@ -134,6 +151,19 @@ class Recorded:
             [stretch("cluster", 0), *(stretch("events", number) for number in numbers)],
             [Output(topic, n, 0, end(f"{topic}-{n}")) for topic in OUTPUT_TOPICS for n in numbers],
         )
+        signatures = (dict(raw.headers).get(SIGNATURE) for log in logs.values() for raw in log)
+        if signature := next(filter(None, signatures), None):
+            self.manifest.signature = signature.decode()
+            self.manifest.rules, self.manifest.state_format = NEWEST_RULES, FORMAT_VERSION
 
     def read(self, section: str) -> Iterator[Raw]:
-        return iter(self._logs.get(section, ()))
+        records = self._logs.get(name := section.removesuffix(" gates"), ())
+        return (raw for raw in records if name == section or read_gate(raw, self.manifest.signature))
+
+
+def read_gate(raw: Raw, signature: str | None) -> Gate | None:
+    """It decodes few of the other records, since a whole journal is searched."""
+    if b'"gate"' not in (raw.value or b"") or not is_signed(raw.headers, signature):
+        return None
+    event = read_record(raw.value, raw.headers, signature, NEWEST)[0]
+    return event if type(event) is Gate else None

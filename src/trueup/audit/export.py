@@ -16,10 +16,11 @@ import msgspec
 import orjson
 
 from trueup.audit.evidence import Evidence, Manifest, Raw
-from trueup.core import FORMAT_VERSION, READABLE_FORMATS, RULES_VERSION
+from trueup.core import FORMAT_VERSION, READABLE_FORMATS
 from trueup.errors import TrueupError
 from trueup.files.opening import Source, source_name
 from trueup.messages.text import clipped
+from trueup.messages.versions import NEWEST_RULES
 
 EXPORT_VERSION = 1
 
@@ -124,10 +125,10 @@ class Export:
             manifest = msgspec.json.decode(header, type=Manifest)
         except msgspec.MsgspecError as error:
             raise TrueupError(f"{self._name} has a bad header: {error}") from None
-        if manifest.rules != RULES_VERSION or manifest.state_format not in READABLE_FORMATS:
+        if manifest.rules > NEWEST_RULES or manifest.state_format not in READABLE_FORMATS:
             raise TrueupError(
                 f"{self._name} needs rules version {manifest.rules} and state format {manifest.state_format}, "
-                f"and this trueup has {RULES_VERSION} and {FORMAT_VERSION}: use the trueup that wrote it"
+                f"and this trueup has {NEWEST_RULES} and {FORMAT_VERSION}: use the trueup that wrote it"
             )
         for section in manifest.sections():
             if _line({"section": section}) not in self._starts:

@@ -34,7 +34,7 @@ def render_page(audit: Audit, what_if: tuple[Comparison, list[Tally]] | None = N
             report.subject(each),
             each.detail,
         )
-        for each in islice(audit.ledger.differences(), MOST_LISTED + 1)
+        for each in islice(audit.matcher.differences(), MOST_LISTED + 1)
     ]
     changes = [
         (stamp(to_millis(each.command.time)), *report.change_words(each))

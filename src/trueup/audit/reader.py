@@ -24,10 +24,13 @@ _PATIENT_SECONDS = 3
 _SILENCE_SECONDS = 60
 _BATCH = 5000
 _FIRST_LOOK_BACK = 64
+_COMMITTED, UNCOMMITTED = "read_committed", "read_uncommitted"
 
 
 @contextmanager
-def open_reader(connection: Connection, notify: Callable[[str], None] = lambda _: None) -> Iterator["Reader"]:
+def open_reader(
+    connection: Connection, notify: Callable[[str], None] = lambda _: None
+) -> Iterator["PartitionReader"]:
     """Call it from a thread that has no running event loop. `notify` hears of long waits."""
 
     async def start(isolation: str) -> AIOKafkaConsumer:
@@ -41,13 +44,13 @@ def open_reader(connection: Connection, notify: Callable[[str], None] = lambda _
     consumers: list[AIOKafkaConsumer] = []
     with asyncio.Runner() as runner:
         try:
-            yield Reader(connection, runner, lambda isolation: runner.run(start(isolation)), notify)
+            yield PartitionReader(connection, runner, lambda isolation: runner.run(start(isolation)), notify)
         finally:
             for consumer in consumers:
                 runner.run(close(consumer))
 
 
-class Reader:
+class PartitionReader:
     def __init__(
         self,
         connection: Connection,
@@ -58,8 +61,7 @@ class Reader:
         self.connection = connection
         self._runner = runner
         self._start_consumer = start_consumer
-        self._consumer = start_consumer("read_committed")
-        self._uncommitted = start_consumer("read_uncommitted")
+        self._consumers = {isolation: start_consumer(isolation) for isolation in (_COMMITTED, UNCOMMITTED)}
         self._notify = notify
 
     def partition_counts(self) -> dict[str, int]:
@@ -83,18 +85,23 @@ class Reader:
         return self._run(ask())
 
     def starts(self, partitions: Sequence[TopicPartition]) -> Offsets:
-        return dict(self._run(self._consumer.beginning_offsets(partitions)))
+        return dict(self._run(self._consumers[_COMMITTED].beginning_offsets(partitions)))
 
     def committed_ends(self, partitions: Sequence[TopicPartition]) -> Offsets:
         """Where the first open transaction begins, or else the end."""
-        return dict(self._run(self._consumer.end_offsets(partitions)))
+        return dict(self._run(self._consumers[_COMMITTED].end_offsets(partitions)))
 
-    def ends(self, partitions: Sequence[TopicPartition]) -> Offsets:
-        """Where the partitions end now. It returns once every transaction that began below that has ended."""
-        ends: Offsets = self._run(self._uncommitted.end_offsets(partitions))
+    def ends(self, partitions: Sequence[TopicPartition], *, patient: bool = True) -> Offsets:
+        """Where the partitions end now. It returns once every transaction that began below that has ended.
+
+        Unless it is `patient`, it also returns after a few seconds.
+        """
+        ends: Offsets = self._run(self._consumers[UNCOMMITTED].end_offsets(partitions))
         began, told = time.monotonic(), False
         while blocked := [each for each, end in self.committed_ends(partitions).items() if end < ends[each]]:
             waited, place = time.monotonic() - began, _place(blocked[0])
+            if waited > _PATIENT_SECONDS and not patient:
+                break
             if waited > _TRANSACTION_SECONDS:
                 raise TrueupError(
                     f"a transaction has been open on {place} for {waited:.0f} s, and hides its end"
@@ -107,22 +114,28 @@ class Reader:
 
     def offsets_at(self, partitions: Sequence[TopicPartition], moment: int) -> Offsets:
         """The first record at or after that time, for the partitions that have one."""
-        found = self._run(self._consumer.offsets_for_times(dict.fromkeys(partitions, max(moment, 0))))
+        found = self._run(
+            self._consumers[_COMMITTED].offsets_for_times(dict.fromkeys(partitions, max(moment, 0)))
+        )
         return {partition: place.offset for partition, place in found.items() if place is not None}
 
-    def read(self, partition: TopicPartition, start: int, end: int) -> Iterator[Raw]:
-        """The committed records from `start` up to `end`. Read one stretch at a time."""
+    def read(
+        self, partition: TopicPartition, start: int, end: int, isolation: str = _COMMITTED
+    ) -> Iterator[Raw]:
+        """The records from `start` up to `end`. Read one stretch at a time."""
 
         async def seek(position: int) -> None:
-            self._consumer.assign([partition])
-            self._consumer.seek(partition, position)
+            self._consumers[isolation].assign([partition])
+            self._consumers[isolation].seek(partition, position)
 
         async def fetch(position: int) -> tuple[list[Any], int] | None:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_SILENCE_SECONDS):
                     while True:
-                        fetched = await self._consumer.getmany(partition, timeout_ms=10, max_records=_BATCH)
-                        if (reached := await self._consumer.position(partition)) > position:
+                        fetched = await self._consumers[isolation].getmany(
+                            partition, timeout_ms=10, max_records=_BATCH
+                        )
+                        if (reached := await self._consumers[isolation].position(partition)) > position:
                             return fetched.get(partition, []), reached
             return None
 
@@ -130,8 +143,8 @@ class Reader:
             """aiokafka hides a failure of its fetching task, and hours of replay may hang on this read."""
             silence = f"nothing came for {_SILENCE_SECONDS} s at offset {position} of {_place(partition)}"
             self._notify(f"Connecting again: {silence}")
-            self._run(close(self._consumer))
-            self._consumer = self._start_consumer("read_committed")
+            self._run(close(self._consumers[isolation]))
+            self._consumers[isolation] = self._start_consumer(isolation)
             self._run(seek(position))
             if batch := self._run(fetch(position)):
                 return batch
@@ -149,12 +162,12 @@ class Reader:
         self, partition: TopicPartition, start: int, end: int, wanted: Callable[[Raw], bool]
     ) -> Raw | None:
         """The last such record from `start` up to `end`."""
-        found, reach = None, _FIRST_LOOK_BACK
+        found, span = None, _FIRST_LOOK_BACK
         while found is None and start < end:
-            low = max(start, end - reach)
+            low = max(start, end - span)
             for raw in self.read(partition, low, end):
                 found = raw if wanted(raw) else found
-            end, reach = low, reach * 4
+            end, span = low, span * 4
         return found
 
     def _run(self, request: Coroutine[Any, Any, T]) -> T:

@@ -1,4 +1,4 @@
-"""Folds one shard's records again, from its checkpoint, as its owners did."""
+"""Processes one shard's records again, from its checkpoint, as its owners did."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,78 +6,92 @@ from itertools import islice
 
 import orjson
 
-from trueup.audit.evidence import Evidence, Input, Raw
+from trueup.audit.evidence import Evidence, Input, Raw, read_gate
 from trueup.audit.scope import Scope
 from trueup.audit.scratch import Database, ScratchStore, scratch_store
-from trueup.core import RULES_VERSION, ClusterStage, Effects, JobStage, Record, Store, Table
+from trueup.core import Effects, Record, Store, Table, open_stage
+from trueup.core.inspect import ShardSummary
 from trueup.log.reading import read_record
-from trueup.messages import Command, Finding, Start, encode
-from trueup.messages.internal import AnyEvent
+from trueup.messages import Command, Finding, encode
+from trueup.messages.internal import Upgrade
 from trueup.messages.times import to_millis
+from trueup.messages.versions import NEWEST_RULES, rules_of
 
 _STEPS_BETWEEN_FLUSHES = 5000
 _DUE_ITEMS = 1000
 
-Witness = Callable[["Replay", Record, Effects], None]
-"""Is shown each record as it is folded, with what it leads to."""
+Observer = Callable[["ShardReplay", Record, Effects], None]
+"""Is shown each record as it is processed, with what it leads to."""
 
 
-class Replay:
+class ShardReplay:
     def __init__(self, evidence: Evidence, shard: Input, store: ScratchStore, table: Table) -> None:
-        self.shard = shard
-        self.stopped: str | None = shard.unusable
+        self.shard, self.store, self.table = shard, store, table
+        self.stopped: str | None = shard.unusable or shard.stops_early
         """Why the replay did not reach the end of the shard's records."""
-        self._evidence = evidence
-        self._store = store
-        self._table = table
+        self.stage = open_stage(table, evidence.manifest.layout(), shard.stage, shard.partition)
+        self.summary = ShardSummary.following(self.stage)
+        self._evidence, self._signature = evidence, evidence.manifest.signature
+        self._recorded_rules = self.stage.rules
         self._steps = 0
-        layout = evidence.manifest.layout()
-        self.stage = (
-            JobStage(table, layout, shard.partition)
-            if shard.stage == "events"
-            else ClusterStage(table, layout)
-        )
+        # A gate's record lies further on than the point at which it was closed.
+        recorded = evidence.read(shard.gates) if self._signature else ()
+        self.gates = [gate for raw in recorded if (gate := read_gate(raw, self._signature))]
+        self.stage.expect_gates(self.gates)
 
     def records(self) -> Iterator[tuple[Raw, Record | None]]:
-        """Each record, and what a stage is given of it if it is not wholly unreadable."""
+        """Each record, and what a stage is given of it if it is not wholly unreadable. Process each before the next."""
         for raw in self._evidence.read(self.shard.name):
-            event, origin, _ = read_record(raw.value, raw.headers)
-            if type(event) is Start and event.rules not in (None, RULES_VERSION):
+            recorded = self._recorded_rules
+            event, origin, _ = read_record(
+                raw.value, raw.headers, self._signature, self.stage.rules, recorded
+            )
+            if type(event) is Upgrade and event.rules > NEWEST_RULES:
                 self.stopped = (
-                    f"a worker with rules version {event.rules} took it over at offset {raw.offset}, "
-                    f"and this trueup replays only version {RULES_VERSION}"
+                    f"it needs rules version {event.rules} from offset {raw.offset} on: use a newer trueup"
                 )
                 return
+            if type(event) is Upgrade and event.rules > recorded.version:
+                self._recorded_rules = rules_of(event.rules)
             yield raw, None if event is None else Record(raw.offset, raw.time, event, origin)
 
-    def fold(self, record: Record, witness: Witness | None = None) -> Iterator[Effects]:
-        """What the record leads to, in pieces if it is much."""
-        while True:
-            done = self.stage.step(record, _DUE_ITEMS)
-            effects = self.stage.take_effects()
-            if witness:
-                witness(self, record, effects)
+    def process(self, record: Record, observer: Observer | None = None) -> Iterator[Effects]:
+        """What the record leads to, in slices if it is much."""
+        for number, effects in enumerate(self.stage.process(record, _DUE_ITEMS)):
+            if observer:
+                observer(self, record, effects)
             if effects.commands or effects.findings or effects.forwards:
                 yield effects
-            self.count_work(1 if done else _DUE_ITEMS)
-            if done:
-                return
+            self.count_work(_DUE_ITEMS if number else 1)
 
-    def count_work(self, steps: int) -> None:
+    def outputs(self, observer: Observer | None = None) -> Iterator[Command | Finding]:
+        """What the records that the workers had processed call for."""
+        for raw, record in self.records():
+            if record is not None and raw.offset < self.shard.processed:
+                for effects in self.process(record, observer):
+                    yield from effects.findings
+                    yield from effects.commands
+
+    def count_work(self, steps: int = 1) -> None:
         """Now and then this moves what has changed from memory to disk."""
         self._steps += steps
         if self._steps >= _STEPS_BETWEEN_FLUSHES:
-            self._steps = 0
-            self._store.apply(self._table.flush())
+            self.flush()
+
+    def flush(self) -> None:
+        self._steps = 0
+        self.store.apply(self.table.flush())
 
 
 @contextmanager
-def replaying(evidence: Evidence, shard: Input, table: Callable[[Store], Table] = Table) -> Iterator[Replay]:
+def replaying(
+    evidence: Evidence, shard: Input, table: Callable[[Store], Table] = Table
+) -> Iterator[ShardReplay]:
     with scratch_store() as store:
         rows = evidence.read(shard.checkpoint)
         while batch := {raw.key or b"": raw.value for raw in islice(rows, _STEPS_BETWEEN_FLUSHES)}:
             store.load(batch)
-        yield Replay(evidence, shard, store, table(store))
+        yield ShardReplay(evidence, shard, store, table(store))
 
 
 def only_keeps_time(record: Record | None) -> bool:
@@ -91,23 +105,13 @@ def only_keeps_time(record: Record | None) -> bool:
     )
 
 
-def events_of(evidence: Evidence, shard: Input) -> Iterator[AnyEvent]:
-    """A shard's events, without folding them."""
-    events = (read_record(raw.value, raw.headers)[0] for raw in evidence.read(shard.name))
-    return (event for event in events if event is not None)
-
-
 def outputs_of(
-    evidence: Evidence, complain: Callable[[str], None], witness: Witness | None = None
+    evidence: Evidence, complain: Callable[[str], None], observer: Observer | None = None
 ) -> Iterator[Command | Finding]:
-    """What the records that the workers had folded call for, shard by shard."""
+    """Shard by shard."""
     for shard in evidence.manifest.inputs:
         with replaying(evidence, shard) as replay:
-            for raw, record in replay.records():
-                if record is not None and raw.offset < shard.folded:
-                    for effects in replay.fold(record, witness):
-                        yield from effects.findings
-                        yield from effects.commands
+            yield from replay.outputs(observer)
             if replay.stopped:
                 complain(f"{shard.name} cannot be replayed: {replay.stopped}")
 

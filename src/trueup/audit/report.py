@@ -5,23 +5,23 @@ from typing import Any
 
 import orjson
 
-from trueup.audit.changes import CAVEAT, CHANGES, Change, Tally
+from trueup.audit.changes import CAVEAT, CHANGES, CommandChange, Tally
 from trueup.audit.check import Audit
 from trueup.audit.explain.wording import task_name
-from trueup.audit.ledger import RESULTS, Difference
+from trueup.audit.matching import RESULTS, Difference
 from trueup.audit.scope import exact_stamp, stamp
 from trueup.messages import encode
 from trueup.messages.text import clipped
 from trueup.messages.times import format_duration
 
-Table = list[tuple[str | int, ...]]
+TextTable = list[tuple[str | int, ...]]
 """Its first row is the headings."""
 
 _NAMING = ("action", "kind", "type", "job", "task", "node")
 
 
 def summary_json(audit: Audit) -> dict[str, Any]:
-    counts, covered = audit.ledger.counts, audit.coverage
+    counts, covered = audit.matcher.counts, audit.coverage
     return {
         "type": "summary",
         "verdict": audit.verdict,
@@ -41,7 +41,7 @@ def difference_json(difference: Difference) -> dict[str, Any]:
     return {"type": "difference", **difference._asdict(), "time": exact_stamp(difference.time), **bodies}
 
 
-def change_json(change: Change) -> dict[str, Any]:
+def change_json(change: CommandChange) -> dict[str, Any]:
     command = orjson.loads(encode(change.command))
     return {"type": "change", "change": change.change, "shift": change.shift / 1000, "command": command}
 
@@ -60,7 +60,7 @@ def verdict(audit: Audit) -> tuple[str, str]:
         )
     if audit.verdict == "incomplete":
         return "Incomplete", "no difference was found, but part of the span could not be checked."
-    total = sum(counts.total() - counts["matched"] for counts in audit.ledger.counts.values())
+    total = sum(counts.total() - counts["matched"] for counts in audit.matcher.counts.values())
     return "Not clean", f"{total:,} difference{'s' * (total != 1)} between the log and what was published."
 
 
@@ -72,15 +72,15 @@ def span(audit: Audit) -> str:
     return f"Covered {stamp(start)} to {stamp(end)}{jobs}, by replaying {audit.records:,} records."
 
 
-def counts_table(audit: Audit) -> Table:
-    rows: Table = [
-        (f"{kind}s", *(counts[result] for result in RESULTS)) for kind, counts in audit.ledger.counts.items()
+def counts_table(audit: Audit) -> TextTable:
+    rows: TextTable = [
+        (f"{kind}s", *(counts[result] for result in RESULTS)) for kind, counts in audit.matcher.counts.items()
     ]
     return [("", *RESULTS), *rows]
 
 
-def what_if_table(tallies: list[Tally]) -> Table:
-    rows: Table = [("action", "reason", "unchanged", *CHANGES, "real tries", "its tries")]
+def what_if_table(tallies: list[Tally]) -> TextTable:
+    rows: TextTable = [("action", "reason", "unchanged", *CHANGES, "real tries", "its tries")]
     return rows + [tuple(asdict(each).values()) for each in tallies]
 
 
@@ -98,7 +98,7 @@ def subject(difference: Difference) -> str:
     return " ".join(words) or f"unreadable: {clipped(str(record.get('unreadable', record)), 80)!r}"
 
 
-def change_words(change: Change) -> tuple[str, str]:
+def change_words(change: CommandChange) -> tuple[str, str]:
     """How it changed, and which command it is."""
     command = change.command
     names = [command.job, command.task and task_name(command.task, command.attempt)]

@@ -1,29 +1,34 @@
-"""Runs a log again under another policy, beside what really happened."""
+"""Runs a log again under another policy or version of the rules, beside what really happened."""
 
 from collections.abc import Callable, Iterable, Iterator
 
 from trueup.audit.changes import Comparison
 from trueup.audit.evidence import Evidence, Input
-from trueup.audit.replay import Replay, replaying
+from trueup.audit.replay import ShardReplay, replaying
 from trueup.audit.scope import Scope
 from trueup.audit.scratch import Database
-from trueup.core import Effects, JobStage, Pipeline, Record
+from trueup.core import Effects, Pipeline, Record
 from trueup.messages import Command, Finding, Policy, Tick, encode
 from trueup.messages.codec import decode
-from trueup.messages.internal import AnyEvent, NodeReport, Origin, SettledSync
+from trueup.messages.internal import AnyEvent, Barrier, BarrierReply, Origin, SettledSync
 
 _NEVER = 2**62
 # A record that the real log lacks gets a negative offset, which holds that of the real record in hand.
 _INSERTED_BITS = 24
+# Above the index of any real forward.
+_FIRST_INDEX = 2**32
 # A stage drops a record from a partition that does not exist, but still fires the timers before it.
 _DROPPED = Origin("events", _NEVER, 0, 0, 0)
 
 
 def with_policy(
-    timeline: Iterable[tuple[AnyEvent, int]], replace: Callable[[Policy], Policy], comparison: Comparison
+    timeline: Iterable[tuple[AnyEvent, int]],
+    replace: Callable[[Policy], Policy],
+    comparison: Comparison,
+    rules: int,
 ) -> Iterator[Command | Finding]:
     """What events give with each policy replaced, the default too. Both runs' commands go to the comparison."""
-    real, other = Pipeline(), Pipeline()
+    real, other = Pipeline(rules=rules), Pipeline(rules=rules)
     for number, (event, time) in enumerate(timeline):
         for output in real.feed(event, time):
             if isinstance(output, Command):
@@ -38,51 +43,65 @@ def with_policy(
 
 
 class WhatIf:
-    """Give `witness` to a replay of the real run, and then exhaust `outputs`.
+    """Give `observer` to a replay of the real run, and then exhaust `outputs`.
 
-    The policy takes over where the scope begins, or else with the first record. Forwards keep their real places
-    and delays, except those that the policy changes: what is concluded about nodes, and ticks that serve as syncs.
+    A policy takes over where the scope begins, and a version of the rules with the first record. The job stages'
+    forwards stay the real ones. So do the cluster stage's, with their places and delays, except those that may
+    differ: under a policy, what is concluded about nodes and ticks that serve as syncs; under other rules, all that
+    carry anything.
     """
 
-    def __init__(self, policy: Policy, scope: Scope, database: Database) -> None:
+    def __init__(
+        self, policy: Policy | None, scope: Scope, database: Database, rules: int | None = None
+    ) -> None:
         self.comparison = Comparison(database, scope)
-        self._policy = policy
-        self._since = scope.since or 0
+        self._policy, self._rules = policy, rules
+        self._since = (scope.since or 0) if policy else 0
         self._database = database
-        self._reports_from = _NEVER
-        self._ticks_are_syncs = policy.require_sync is False
+        self._replaced_from = _NEVER
+        self._barrier = 0
+        self._ticks_are_syncs = policy is not None and policy.require_sync is False
         database.define(
-            "CREATE TABLE reports (partition, offset, time, body); CREATE INDEX by_partition ON reports (partition);"
+            "CREATE TABLE forwards (partition, offset, time, body); CREATE INDEX by_partition ON forwards (partition);"
             "CREATE TABLE totals (tick, partition, live, unknown, UNIQUE (tick, partition) ON CONFLICT IGNORE)"
         )
 
-    def witness(self, replay: Replay, record: Record, effects: Effects) -> None:
-        if record.offset < replay.shard.folded:
+    def observer(self, replay: ShardReplay, record: Record, effects: Effects) -> None:
+        if record.offset < replay.shard.processed:
             for command in effects.commands:
                 self.comparison.add(command, other=False)
-        origin, stage = record.origin, replay.stage
         is_tick = self._ticks_are_syncs and record.event.type == "tick"
-        if is_tick and origin and isinstance(stage, JobStage):
+        if is_tick and record.origin and replay.shard.stage == "events":
             # Tasks are counted as they really were, once for each tick and partition.
-            row = origin.offset, replay.shard.partition, stage.state.totals.live, stage.state.totals.unknown
-            self._database.insert("totals", *row)
+            self._database.insert(
+                "totals", record.origin.offset, replay.shard.partition, *replay.summary.tasks
+            )
 
     def outputs(self, evidence: Evidence) -> Iterator[Command | Finding]:
         for shard in evidence.manifest.inputs:
             with replaying(evidence, shard) as replay:
-                run = _OtherRun(replay, self._policy)
+                if self._rules is not None:
+                    replay.stage.use_rules(self._rules, pinned=True)
+                run = _OtherRun(replay, self._policy, self._since)
                 records = self._cluster_records(run) if shard.stage == "cluster" else self._job_records(run)
                 for record in records:
                     event = self.comparison.for_other_run(record.event)
-                    for effects in replay.fold(record._replace(event=event)):
+                    for effects in replay.process(record._replace(event=event)):
                         yield from self._take(effects, run, shard)
 
+    def _is_replaced(self, event: AnyEvent) -> bool:
+        return (
+            event.type == "node_report" if self._policy else event.type not in ("tick", "barrier", "upgrade")
+        )
+
     def _take(self, effects: Effects, run: "_OtherRun", shard: Input) -> Iterator[Command | Finding]:
-        for forward in effects.forwards:
-            if isinstance(forward.event, NodeReport) and shard.stage == "cluster" and run.taken_over:
+        for forward in effects.forwards if shard.stage == "cluster" and run.taken_over else ():
+            if isinstance(forward.event, Barrier):
+                self._barrier = forward.event.barrier
+            elif self._is_replaced(forward.event):
                 row = forward.partition, run.offset, forward.origin.time, encode(forward.event)
-                self._database.insert("reports", *row)
-        if run.offset < shard.folded:
+                self._database.insert("forwards", *row)
+        if run.offset < shard.processed:
             yield from effects.findings
             for command in effects.commands:
                 self.comparison.add(command, other=True)
@@ -90,31 +109,34 @@ class WhatIf:
                 yield command.model_copy(update={"cause": cause})
 
     def _cluster_records(self, run: "_OtherRun") -> Iterator[Record]:
-        for record in run.records(self._since):
+        for record in run.records():
             if run.taken_over:
-                self._reports_from = min(self._reports_from, run.offset)
+                self._replaced_from = min(self._replaced_from, run.offset)
+            if isinstance(record.event, BarrierReply) and self._barrier:
+                # The two runs number their barriers differently.
+                record = record._replace(event=record.event.model_copy(update={"barrier": self._barrier}))
             yield record
 
     def _job_records(self, run: "_OtherRun") -> Iterator[Record]:
-        reports = self._database.query(
-            "SELECT offset, time, body FROM reports WHERE partition = ? AND offset > ? ORDER BY rowid",
+        forwards = self._database.query(
+            "SELECT offset, time, body FROM forwards WHERE partition = ? AND offset > ? ORDER BY rowid",
             run.replay.shard.partition,
             run.last_from_cluster[0],
         )
-        report, first_replaced = reports.fetchone(), max(self._reports_from, run.last_from_cluster[0] + 1)
-        for record in run.records(self._since):
+        forward, first_replaced = forwards.fetchone(), max(self._replaced_from, run.last_from_cluster[0] + 1)
+        for record in run.records():
             event, origin = record.event, record.origin
             if origin is None or origin.topic != "cluster" or record.offset < 0:
-                yield run.renumbered(record)
+                yield record
                 continue
-            while report is not None and report[0] <= origin.offset:
-                yield run.inserted(decode(report[2], forwarded=True), record.time, report[1])
-                report = reports.fetchone()
-            replaced = isinstance(event, NodeReport) and origin.offset >= first_replaced
+            while forward is not None and forward[0] <= origin.offset:
+                yield run.inserted(decode(forward[2], forwarded=True), record.time, forward[1], forward[0])
+                forward = forwards.fetchone()
+            replaced = self._is_replaced(event) and origin.offset >= first_replaced
             tick_as_sync = isinstance(event, SettledSync) and event.epoch is None and run.taken_over
-            if replaced or (tick_as_sync and not self._ticks_are_syncs):
+            if replaced or (self._policy and tick_as_sync and not self._ticks_are_syncs):
                 record = record._replace(event=Tick())
-            yield run.renumbered(record)
+            yield run.renumbered(record, origin)
             if event.type == "tick" and run.taken_over and self._ticks_are_syncs and run.really_requires_sync:
                 yield run.inserted(self._sync_at(origin.offset), record.time, origin.time)
 
@@ -125,20 +147,20 @@ class WhatIf:
 
 
 class _OtherRun:
-    """One shard's records, with the policy put in place of the real ones."""
+    """One shard's records, with the policy, if there is one, put in place of the real ones."""
 
-    def __init__(self, replay: Replay, policy: Policy) -> None:
-        state = replay.stage.state
+    def __init__(self, replay: ShardReplay, policy: Policy | None, since: int) -> None:
         self.replay = replay
         self.taken_over = False
         self.offset = replay.shard.start
-        self.really_requires_sync = state.settings.require_sync
-        self.last_from_cluster = state.progress.high_water.get("cluster 0", (-1, 0))
-        self._policy = policy.model_copy(update={"seq": None, "at": None})
-        self._resumed_at = state.progress.offset
-        self._inserted = self._forwards = 0
+        self.really_requires_sync = replay.summary.settings().require_sync
+        self.last_from_cluster = replay.summary.last_forward_from("cluster", 0)
+        self._policy = policy and policy.model_copy(update={"seq": None, "at": None})
+        self._since, self._resumed_at = since, replay.summary.offset
+        self._inserted, self._forwards = 0, _FIRST_INDEX
+        self._last_origin = max(self.last_from_cluster[0], 0)
 
-    def records(self, since: int) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         for _, record in self.replay.records():
             if record is None:
                 continue
@@ -146,28 +168,32 @@ class _OtherRun:
             if self._is_repeat(record):
                 yield record._replace(origin=_DROPPED)
                 continue
-            if not self.taken_over and record.time >= since and record.offset != self._resumed_at:
+            if not self.taken_over and record.time >= self._since and record.offset != self._resumed_at:
                 self.taken_over = True
-                yield self.inserted(self._policy, record.time, record.time)
+                if self._policy:
+                    # A real policy that is replaced must not hold anything while it is on its way, either.
+                    self.replay.stage.expect_gates(
+                        gate for gate in self.replay.gates if not isinstance(gate.control, Policy)
+                    )
+                    yield self.inserted(self._policy, record.time, record.time)
             in_force = record.origin is not None or self.replay.shard.stage == "cluster"
-            if isinstance(record.event, Policy) and in_force:
+            if isinstance(record.event, Policy) and in_force and self._policy:
                 self.really_requires_sync = record.event.require_sync is not False
                 record = record._replace(event=self._policy) if self.taken_over else record
             yield record
 
-    def inserted(self, event: AnyEvent, time: int, first_time: int) -> Record:
+    def inserted(self, event: AnyEvent, time: int, first_time: int, cluster_offset: int = 0) -> Record:
         self._inserted += 1
-        offset = -((self.offset << _INSERTED_BITS) + self._inserted + 1)
+        record = Record(-((self.offset << _INSERTED_BITS) + self._inserted + 1), time, event)
         if self.replay.shard.stage == "cluster":
-            return Record(offset, time, event)
-        return self.renumbered(Record(offset, time, event, Origin("cluster", 0, 0, 0, first_time)))
-
-    def renumbered(self, record: Record) -> Record:
-        """The stage drops a forward whose origin is not above the last, so inserting one moves all later ones."""
-        if record.origin is None or record.origin.topic != "cluster" or record.origin.offset == _NEVER:
             return record
+        return self.renumbered(record, Origin("cluster", 0, cluster_offset, 0, first_time))
+
+    def renumbered(self, record: Record, origin: Origin) -> Record:
+        """The stage drops a forward whose origin is not above the last, so inserting one moves all later ones."""
         self._forwards += 1
-        return record._replace(origin=record.origin._replace(offset=_NEVER, index=self._forwards))
+        self._last_origin = max(self._last_origin, origin.offset)
+        return record._replace(origin=origin._replace(offset=self._last_origin, index=self._forwards))
 
     def _is_repeat(self, record: Record) -> bool:
         origin = record.origin

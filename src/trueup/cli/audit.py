@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from trueup.audit.check import Audit
 
 
-@click.command("audit", short_help="Replay the log, and compare it with what was published.")
+@click.command("audit", short_help="ShardReplay the log, and compare it with what was published.")
 @click.argument("export", required=False)
 @click.option("--since", metavar="WHEN", help="A time such as 2026-01-31T09:00Z, or a duration such as 2h.")
 @click.option("--until", metavar="WHEN", help="Likewise. A time with no zone is UTC.")
@@ -34,7 +34,7 @@ def command(
     as_json: bool,
     settings: Settings,
 ) -> int:
-    """Replay the topics, or an EXPORT, and compare the result with the commands and findings that were published.
+    """ShardReplay the topics, or an EXPORT, and compare the result with the commands and findings that were published.
 
     It only reads, and is safe while workers run. The exit status is 0 only if all of the span was checked and
     everything matches.
@@ -52,7 +52,7 @@ def command(
     with scratch_database() as database:
         with opened(export, settings, scope, replays=1 if other is None else 2) as evidence:
             what_if = None if other is None else WhatIf(other, narrowed(scope, evidence.manifest), database)
-            result = audit(evidence, scope, database, what_if.witness if what_if else None)
+            result = audit(evidence, scope, database, what_if.observer if what_if else None)
             for _ in what_if.outputs(evidence) if what_if else ():
                 pass
         compared = (what_if.comparison, what_if.comparison.conclude()) if what_if else None
@@ -64,7 +64,7 @@ def command(
             if compared:
                 say_what_if(*compared, as_json)
             if as_json:
-                for difference in result.ledger.differences():
+                for difference in result.matcher.differences():
                     say_json(report.difference_json(difference))
                 say_json(report.summary_json(result))
             else:
@@ -82,7 +82,7 @@ def _say_audit(result: "Audit") -> None:
     from trueup.audit.scope import stamp
     from trueup.cli.output import say_table
 
-    for each in result.ledger.differences():
+    for each in result.matcher.differences():
         what = f"{each.result} {each.kind} at {report.place(each)}"
         say(f"{stamp(each.time)}  {what}: {report.subject(each)}: {each.detail}")
     if result.verdict == "differences":

@@ -55,13 +55,15 @@ def opened(export: str | None, settings: Settings, scope: Scope, replays: int = 
         yield SimpleNamespace(manifest=manifest, read=read)
 
 
-def say_what_if(comparison: Comparison, tallies: list[Tally], as_json: bool) -> None:
+def say_what_if(
+    comparison: Comparison, tallies: list[Tally], as_json: bool, other: str = "the other policy"
+) -> None:
     if as_json:
         for change in comparison.changes():
             say_json(report.change_json(change))
         say_json(report.what_if_json(tallies))
         return
-    say("Under the other policy:")
+    say(f"Under {other}:")
     for change in comparison.changes():
         how, which = report.change_words(change)
         say(f"{stamp(to_millis(change.command.time))}  {how}: {which}")

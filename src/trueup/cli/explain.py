@@ -7,6 +7,7 @@ import click
 from trueup.cli.operating import note, say_json
 from trueup.cli.options import Settings, kafka_options
 from trueup.cli.translating import from_options, run_on_option
+from trueup.messages.versions import NEWEST_RULES, rules_of
 
 if TYPE_CHECKING:
     from trueup.audit.explain import Story
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 )
 @from_options
 @run_on_option
+@click.option(
+    "--rules", type=click.IntRange(1, NEWEST_RULES), help="For files of events: the version of the rules."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the story as one line of JSON.")
 @kafka_options
 def command(
@@ -36,6 +40,7 @@ def command(
     system: str | None,
     job_pattern: str | None,
     run_for: float | None,
+    rules: int | None,
     as_json: bool,
     settings: Settings,
 ) -> int:
@@ -52,10 +57,11 @@ def command(
         raise click.UsageError("--since applies only to Kafka.")
     export, rejected = sole_export(files), 0
     if files and export is None:
-        timeline = ReplayInput(files, note, system, job_pattern)
-        story, rejected = _from_events(timeline, run_for or 0, what, job, last), timeline.rejected
-    elif system or run_for:
-        raise click.UsageError("--from and --run-on apply only to files of events or of a system's records.")
+        rules = rules or NEWEST_RULES
+        timeline = ReplayInput(files, note, system, job_pattern, rules_of(rules))
+        story, rejected = _from_events(timeline, run_for or 0, what, job, last, rules), timeline.rejected
+    elif system or run_for or rules:
+        raise click.UsageError("--from, --run-on and --rules apply only to files of events or of records.")
     else:
         with opened(export, settings, scope_now(since, None)) as evidence:
             story = explain(evidence, what, job, last)
@@ -66,7 +72,9 @@ def command(
     return 1 if rejected else 0
 
 
-def _from_events(timeline: "ReplayInput", run_for: float, what: str, job: str | None, last: int) -> "Story":
+def _from_events(
+    timeline: "ReplayInput", run_for: float, what: str, job: str | None, last: int, rules: int
+) -> "Story":
     """A story takes several passes, and a pipe gives only one, so the events are kept on disk."""
     import pickle
     import tempfile
@@ -86,4 +94,4 @@ def _from_events(timeline: "ReplayInput", run_for: float, what: str, job: str | 
                 while True:
                     yield pickle.load(kept)
 
-        return explain_events(events, what, job, last)
+        return explain_events(events, what, job, last, rules)

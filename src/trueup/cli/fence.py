@@ -34,7 +34,7 @@ def command(
     from trueup.operate.fencing import plan_fence
 
     def look() -> "Fence":
-        return plan_fence(operating.with_link(settings, operating.view_of), node)
+        return plan_fence(operating.with_link(settings, operating.state_of), node)
 
     def refuse_if_alive(fence: "Fence") -> None:
         if fence.seems_alive and not force:

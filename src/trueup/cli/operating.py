@@ -13,7 +13,7 @@ from trueup.errors import TrueupError
 if TYPE_CHECKING:
     from trueup.operate.delivery import Change, Delivery
     from trueup.operate.link import Link
-    from trueup.operate.view import View
+    from trueup.operate.state import State
 
 T = TypeVar("T")
 
@@ -62,17 +62,18 @@ def with_link(settings: Settings, job: Callable[["Link"], Awaitable[T]]) -> T:
     return asyncio.run(run())
 
 
-async def view_of(link: "Link") -> "View":
+async def state_of(link: "Link") -> "State":
     """With progress on standard error, if it takes a while."""
     from trueup.cli.output import progress_bar
-    from trueup.operate.mirror import read_view
+    from trueup.operate.state import follow_state
 
     with progress_bar("the workers' state", 1) as bar:
 
         def on_progress(share: float) -> None:
             bar.update(share - bar.n)
 
-        return await read_view(link, on_progress)
+        async with follow_state(link, on_progress) as state:
+            return state
 
 
 def say(text: str = "") -> None:

@@ -47,7 +47,7 @@ def command(
     """
     from trueup.files.policy import read_policy
     from trueup.operate import policies
-    from trueup.operate.controls import read_controls
+    from trueup.operate.controls import fetch_controls
 
     if file is not None and (job or assignments or unset):
         raise click.UsageError("--apply replaces the whole policy, so it takes no JOB, --set or --unset.")
@@ -55,16 +55,20 @@ def command(
         _show(settings, job, as_json)
         return 0
     # Before Kafka is asked, so that a mistake is told at once.
-    new = (
-        policies.edited({}, job, assignments, unset) if file is None else policies.written(read_policy(file))
-    )
-    standing = with_link(settings, read_controls)
-    old = standing.latest.policy
+    new = policies.edited({}, job, assignments, unset) if file is None else read_policy(file).written()
+    controls = with_link(settings, fetch_controls)
+    old = controls.latest.policy
     if file is None:
         new = policies.edited(old, job, assignments, unset)
     differences = policies.differences(old, new)
     _say_differences(differences, as_json)
-    if not differences and old != standing.taken.policy:
+    version = controls.cluster.health.rules
+    for name in policies.too_new(new, version):
+        operating.note(
+            f"Warning: the workers run version {version} of the rules, which ignores {name}. "
+            "Set it again once `trueup status` shows that they have switched."
+        )
+    if not differences and old != controls.cluster.controls.policy:
         operating.note("It is in the log, but no worker has taken it yet.")
         return 1
     if dry_run or not differences:
@@ -72,7 +76,7 @@ def command(
     if not yes:
         if not operating.agreed("Change the policy?"):
             return 1
-        if with_link(settings, read_controls).latest.policy != old:
+        if with_link(settings, fetch_controls).latest.policy != old:
             raise TrueupError("somebody changed the policy meanwhile, so nothing was sent: run this again")
     delivery = operating.send_change(settings, policies.replacing(new), "policy", timeout)
     return operating.say_delivery(delivery, "policy", "The policy is changed.", as_json)
@@ -80,21 +84,24 @@ def command(
 
 def _show(settings: Settings, job: str | None, as_json: bool) -> None:
     from trueup.operate import policies
-    from trueup.operate.controls import read_controls, read_job
+    from trueup.operate.controls import fetch_controls, fetch_job
 
-    row = None if job is None else with_link(settings, lambda link: read_job(link, job))
-    standing = with_link(settings, read_controls)
-    policy = standing.taken.policy
-    values = policies.in_force(policy, job, row.policy if row else None)
-    coming = policies.differences(policy, standing.latest.policy)
+    row = None if job is None else with_link(settings, lambda link: fetch_job(link, job))
+    controls = with_link(settings, fetch_controls)
+    policy = controls.cluster.controls.policy
+    values = controls.cluster.controls.settings(job, row.policy if row else None)
+    coming = policies.differences(policy, controls.latest.policy)
     if job is not None and row is None:
         operating.note(f"trueup knows no job {job}. This is what one of that name would get.")
     if as_json:
-        listed = {each.name: {"value": each.value, "from": each.source} for each in values}
+        listed = {name: {"value": each.value, "from": each.source} for name, each in values.items()}
         pending = [each._asdict() for each in coming]
         say_json({"type": "settings", "job": job, "settings": listed, "policy": policy, "not_taken": pending})
         return
-    rows = [{"setting": name, "value": policies.shown(name, value), "from": by} for name, value, by in values]
+    rows = [
+        {"setting": name, "value": policies.shown(name, value), "from": by}
+        for name, (value, by) in values.items()
+    ]
     if job is None:
         for name, glob, _, value in policies.differences({}, {"jobs": policy.get("jobs", {})}):
             rows.append({"setting": name, "value": policies.shown(name, value), "from": f"jobs {glob}"})

@@ -7,13 +7,15 @@ import click
 
 from trueup.cli.operating import note, say
 from trueup.cli.translating import from_options, run_on_option
-from trueup.messages.versions import NEWEST_RULES
+from trueup.messages.versions import NEWEST_RULES, rules_of
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from trueup.audit.changes import Comparison
     from trueup.messages import Command, Finding, Policy
+
+_OTHER_POLICY = "the other policy"
 
 
 @click.command("replay")
@@ -24,7 +26,11 @@ if TYPE_CHECKING:
 )
 @from_options
 @run_on_option
-@click.option("--rules", type=click.IntRange(1, NEWEST_RULES), help="Use this version of the rules.")
+@click.option(
+    "--rules",
+    type=click.IntRange(1, NEWEST_RULES),
+    help="Use this version of the rules.  [default: the newest for files; for an export, as recorded]",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 def command(
     files: tuple[str, ...],
@@ -39,6 +45,7 @@ def command(
     """Run the rules over files of events, or an export, with no Kafka, and print the commands. `-` is standard input.
 
     With --policy it prints that policy's commands, and then which of them are added, dropped or moved in time.
+    So it does with --rules for an export, which shows what an upgrade would change.
     A bad line is reported with its number and skipped, and the exit status is then 1.
     """
     from trueup.audit.changes import Comparison
@@ -58,17 +65,20 @@ def command(
             raise click.UsageError(
                 "An export is replayed as it is, with no --from, --job-pattern or --run-on."
             )
-        return _replay_export(export, replacement, findings, as_json)
-    timeline = ReplayInput(files, note, system, job_pattern)
+        return _replay_export(export, replacement, rules, findings, as_json)
+    rules = rules or NEWEST_RULES
+    timeline = ReplayInput(files, note, system, job_pattern, rules_of(rules))
     events = timeline.events(run_for=run_for or 0)
     if replacement is None:
-        pipeline = Pipeline(rules=rules or NEWEST_RULES)
+        pipeline = Pipeline(rules=rules)
         _print((output for event, time in events for output in pipeline.feed(event, time)), findings, as_json)
     else:
         with scratch_database() as database:
             comparison = Comparison(database, Scope())
-            _print(with_policy(events, partial(_in_place_of, replacement), comparison), findings, as_json)
-            _print_changes(comparison, as_json)
+            _print(
+                with_policy(events, partial(_in_place_of, replacement), comparison, rules), findings, as_json
+            )
+            _print_changes(comparison, as_json, _OTHER_POLICY)
     for line in timeline.closing_lines():
         note(line)
     return 1 if timeline.rejected else 0
@@ -86,7 +96,9 @@ def _in_place_of(policy: "Policy", real: "Policy") -> "Policy":
     return policy.model_copy(update={"seq": None, "at": None} | kept)
 
 
-def _replay_export(export: str, policy: "Policy | None", findings: bool, as_json: bool) -> int:
+def _replay_export(
+    export: str, policy: "Policy | None", rules: int | None, findings: bool, as_json: bool
+) -> int:
     from trueup.audit.check import narrowed
     from trueup.audit.replay import in_time_order, outputs_of
     from trueup.audit.scope import Scope
@@ -97,10 +109,12 @@ def _replay_export(export: str, policy: "Policy | None", findings: bool, as_json
 
     stops: list[str] = []
     with scratch_database() as database:
-        with opened(export, Settings(), Scope(), replays=1 if policy is None else 2) as evidence:
+        with opened(export, Settings(), Scope(), replays=2 if policy or rules else 1) as evidence:
             scope = narrowed(Scope(), evidence.manifest)
-            what_if = None if policy is None else WhatIf(policy, scope, database)
-            outputs = outputs_of(evidence, stops.append, what_if.witness if what_if else None)
+            if rules == evidence.manifest.rules == 1:
+                rules = None
+            what_if = WhatIf(policy, scope, database, rules) if policy or rules else None
+            outputs = outputs_of(evidence, stops.append, what_if.observer if what_if else None)
             if what_if:
                 for _ in outputs:
                     pass
@@ -108,7 +122,9 @@ def _replay_export(export: str, policy: "Policy | None", findings: bool, as_json
             ordered = in_time_order(outputs, scope, database)
         _print(ordered, findings, as_json)
         if what_if:
-            _print_changes(what_if.comparison, as_json)
+            _print_changes(
+                what_if.comparison, as_json, _OTHER_POLICY if policy else f"version {rules} of the rules"
+            )
     for stop in stops:
         note(stop)
     note(f"Read an export of {evidence.manifest.prefix}, with about {evidence.manifest.size():,} records.")
@@ -123,9 +139,9 @@ def _print(outputs: "Iterable[Command | Finding]", findings: bool, as_json: bool
             click.echo(format_line(output, as_json))
 
 
-def _print_changes(comparison: "Comparison", as_json: bool) -> None:
+def _print_changes(comparison: "Comparison", as_json: bool, other: str) -> None:
     from trueup.cli.audit_io import say_what_if
 
     if not as_json:
         say()
-    say_what_if(comparison, comparison.conclude(), as_json)
+    say_what_if(comparison, comparison.conclude(), as_json, other)

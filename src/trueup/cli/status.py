@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from trueup.cli.operating import json_option, say, say_json, say_rows, view_of, with_link
+from trueup.cli.operating import json_option, say, say_json, say_rows, state_of, with_link
 from trueup.cli.options import Settings, kafka_options
 
 if TYPE_CHECKING:
@@ -18,11 +18,12 @@ _DRIFTED = ("missing", "unwanted", "unknown", "exempt")
 @kafka_options
 def command(as_json: bool, settings: Settings) -> None:
     """Show what the workers have committed: their lag, nodes, tasks, open commands, and every hold."""
-    from trueup.operate.status import status_of, survey
+    from trueup.operate.findings import RecentFindings
+    from trueup.operate.status import ask_kafka, status_of
 
     async def read(link: "Link") -> dict[str, Any]:
-        view = await view_of(link)
-        return status_of(view, await survey(link, view, read_backlog=True))
+        state = await state_of(link)
+        return status_of(state, await ask_kafka(link, state, RecentFindings(link), read_backlog=True))
 
     status = with_link(settings, read)
     if as_json:
@@ -30,6 +31,7 @@ def command(as_json: bool, settings: Settings) -> None:
         return
     _say_summary(status)
     _say_holds(status["holds"])
+    _say_findings(status["findings"] or [])
     _say_tables(status)
 
 
@@ -41,14 +43,40 @@ def _say_summary(status: dict[str, Any]) -> None:
     running = "unknown: Kafka would not describe their group" if workers is None else len(workers) or "none"
     lag = sum(each["lag"] for each in status["partitions"])
     synced = "none yet" if sync["age"] is None else f"{_age(sync['age'])} ago"
+    aside = status["jobs_set_aside"]
     apart = _counts({name: tasks[name] for name in ("waiting", *_DRIFTED)})
     say(f"Workers    {running}; lag {lag:,}")
+    say(f"Rules      {_rules(status['rules'])}")
     say(f"Last sync  {synced}" + ("" if sync["required"] else " (ticks serve as syncs)"))
     say(f"Nodes      {_counts(status['nodes']) or 'none'}")
-    say(f"Jobs       {status['jobs']:,}, of which {status['jobs_astray']:,} drifted")
+    say(
+        f"Jobs       {status['jobs']:,}, of which {status['jobs_astray']:,} drifted"
+        + (f", {aside:,} set aside" if aside else "")
+    )
     say(f"Tasks      {tasks['wanted']:,} wanted, {tasks['found']:,} found" + (f": {apart}" if apart else ""))
     say("Commands   " + ", ".join(f"{count:,} {state}" for state, count in status["commands"].items()))
     say(f"Holds      {len(status['holds']) or 'none'}")
+    if status["stale"]:
+        say(f"Stale      records dropped so far: {_counts(status['stale'])}")
+    for warning in status["warnings"]:
+        say()
+        say(f"WARNING {warning['kind']}: {warning['why']}")
+        say(f"  what to do  {warning['advice']}")
+
+
+def _rules(rules: dict[str, Any]) -> str:
+    switch = f"; the switch to {rules['newest']} is {rules['state'].replace('_', ' ')}: {rules['why']}"
+    return f"version {rules['version']}" + ("" if rules["state"] == "done" else switch)
+
+
+def _say_findings(findings: list[dict[str, Any]]) -> None:
+    for each in findings:
+        subject = " ".join(filter(None, (each["job"], each["task"], each["node"])))
+        say()
+        say(f"Finding {each['kind']}, {each['count']:,} in the last hour")
+        say(f"  the latest  {subject}{': ' * bool(subject)}{each['why']}")
+        if each["advice"]:
+            say(f"  what to do  {each['advice']}")
 
 
 def _say_holds(holds: list[dict[str, Any]]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from trueup.audit.explain import Ruling, Step, Story
+from trueup.audit.explain import CommandStory, Step, Story
 from trueup.audit.scope import exact_stamp, stamp
 from trueup.cli.operating import say
 from trueup.cli.output import subject
@@ -23,13 +23,13 @@ def story_json(story: Story) -> dict[str, Any]:
         "steps": [step._asdict() | {"time": exact_stamp(step.time)} for step in story.steps],
         "commands": [
             {
-                "command": orjson.loads(encode(ruling.command)),
-                "rule": ruling.rule,
-                "settings": ruling.settings,
-                "tries": [asdict(each) | {"time": exact_stamp(each.time)} for each in ruling.tries],
-                "closed": exact_stamp(ruling.closed_at),
+                "command": orjson.loads(encode(told.command)),
+                "rule": told.rule,
+                "settings": told.settings,
+                "tries": [asdict(each) | {"time": exact_stamp(each.time)} for each in told.tries],
+                "closed": exact_stamp(told.closed_at),
             }
-            for ruling in story.rulings
+            for told in story.commands
         ],
         "now": exact_stamp(story.now),
         "outlook": story.outlook,
@@ -51,9 +51,9 @@ def say_story(story: Story) -> None:
         say(f"What happened (# is the offset in {story.steps[0].shard})")
         _say_steps(story.steps)
     rules_told: set[str] = set()
-    for ruling in story.rulings:
+    for told in story.commands:
         say()
-        _say_ruling(ruling, rules_told)
+        _say_command(told, rules_told)
     say()
     say(f"How it stands at {stamp(story.now)}")
     for line in story.outlook:
@@ -69,14 +69,14 @@ def _say_steps(steps: list[Step]) -> None:
         _wrap(" " * len(lead) + "- " if follows else lead, f"{step.text}.")
 
 
-def _say_ruling(ruling: Ruling, rules_told: set[str]) -> None:
-    command = ruling.command
+def _say_command(told: CommandStory, rules_told: set[str]) -> None:
+    command = told.command
     say(f"{command.action} {subject(command)} [{command.id}]")
     _wrap("  why       ", command.why)
-    _wrap("  rule      ", command.reason + ("" if ruling.rule in rules_told else f": {ruling.rule}"))
-    rules_told.add(ruling.rule)
-    _wrap("  settings  ", ", ".join(f"{name}={value}" for name, value in ruling.settings.items()))
-    for each in ruling.tries:
+    _wrap("  rule      ", command.reason + ("" if told.rule in rules_told else f": {told.rule}"))
+    rules_told.add(told.rule)
+    _wrap("  settings  ", ", ".join(f"{name}={value}" for name, value in told.settings.items()))
+    for each in told.tries:
         answers = f"answered {'; '.join(each.answers)}" if each.answers else "no answer"
         _wrap(f"  try {each.number:<6}", f"{stamp(each.time)}{', by force' * each.force}, {answers}")
 

@@ -2,7 +2,7 @@
 
 from trueup.core.engine.cluster_stage import ClusterStage
 from trueup.core.engine.job_stage import JobStage
-from trueup.core.engine.pipeline import Pipeline, open_stage
+from trueup.core.engine.pipeline import MemoryShard, Pipeline, open_stage
 from trueup.core.engine.records import Effects, Forward, Health, Layout, Record
 from trueup.core.engine.stage import Stage
 from trueup.core.state.codec import FORMAT_VERSION, INDEX_VERSION, READABLE_FORMATS
@@ -23,6 +23,7 @@ __all__ = [
     "Health",
     "JobStage",
     "Layout",
+    "MemoryShard",
     "MemoryStore",
     "Pipeline",
     "Record",

@@ -20,11 +20,18 @@ def cluster_settings(policy: dict[str, Any]) -> Settings:
 
 
 def job_settings(cluster: Settings, globs: dict[str, Any], job: str, own: dict[str, Any] | None) -> Settings:
-    """The longest matching glob outranks shorter ones, then the job's own policy, then the cluster's."""
-    settings = _overlaid(cluster, own) if own else cluster
-    for glob in sorted((glob for glob in globs if fnmatchcase(job, glob)), key=lambda g: (len(g), g)):
-        settings = _overlaid(settings, globs[glob])
+    settings = cluster
+    for _, written in job_layers(globs, job, own):
+        settings = _overlaid(settings, written)
     return structs.replace(settings, shadow=True) if cluster.shadow and not settings.shadow else settings
+
+
+def job_layers(
+    globs: dict[str, Any], job: str, own: dict[str, Any] | None
+) -> list[tuple[str | None, dict[str, Any]]]:
+    """What overrides the cluster's settings, each outranking the last: its own policy, then ever longer globs."""
+    matching = sorted((glob for glob in globs if fnmatchcase(job, glob)), key=lambda g: (len(g), g))
+    return [(None, own or {}), *((glob, globs[glob]) for glob in matching)]
 
 
 def doubled(first: int, times: int, most: int) -> int:

@@ -66,7 +66,7 @@ def _tell(connection: Connection, question: Question) -> dict[str, Any]:
     rulings = [
         each.command.model_dump(include={"id", "action", "reason", "why", "task"})
         | {"rule": each.rule, "settings": each.settings, "tries": each.tries, "closed": each.closed_at}
-        for each in story.rulings
+        for each in story.commands
     ]
     steps = [step._asdict() for step in story.steps]
     told = {"steps": steps, "rulings": rulings, "outlook": story.outlook, "notes": story.notes}

@@ -14,7 +14,7 @@ KEPT = 2000
 _SHOWN = {"id", "action", "reason", "job", "task", "attempt", "node", "slot", "force", "try_", "why"}
 
 
-class ShownCommand(NamedTuple):
+class ListedCommand(NamedTuple):
     time: int
     words: str
     """What a search looks in."""
@@ -24,8 +24,8 @@ class ShownCommand(NamedTuple):
 class RecentCommands:
     def __init__(self) -> None:
         # Apart, since routine probes would soon push out the commands that matter.
-        self._probes: dict[str, ShownCommand] = {}
-        self._others: dict[str, ShownCommand] = {}
+        self._probes: dict[str, ListedCommand] = {}
+        self._others: dict[str, ListedCommand] = {}
 
     def add(self, records: Iterable[ConsumerRecord]) -> None:
         for command in filter(None, (read_command(record.value) for record in records)):
@@ -36,13 +36,13 @@ class RecentCommands:
             else:
                 fields["first"] = time if command.try_ == 1 else None
             names = (command.id, command.action, command.reason, command.job, command.task, command.node)
-            kept[command.id] = ShownCommand(time, "\n".join(filter(None, names)).lower(), fields)
+            kept[command.id] = ListedCommand(time, "\n".join(filter(None, names)).lower(), fields)
         for kept in (self._probes, self._others):
             if len(kept) > 2 * KEPT:
                 for old in sorted(kept, key=lambda each: kept[each].time)[:-KEPT]:
                     del kept[old]
 
-    def entries(self, *, probes: bool) -> list[ShownCommand]:
+    def listed(self, *, probes: bool) -> list[ListedCommand]:
         """The newest first."""
-        entries = [*self._others.values(), *(self._probes.values() if probes else ())]
-        return sorted(entries, key=lambda entry: entry.time)[::-1]
+        listed = [*self._others.values(), *(self._probes.values() if probes else ())]
+        return sorted(listed, key=lambda each: each.time)[::-1]

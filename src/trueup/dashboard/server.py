@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 
 from trueup.client.service import first_to_end, hide_kafka_logs
 from trueup.dashboard.explaining import Explainer, Question
-from trueup.dashboard.state import is_fresh, page_state
+from trueup.dashboard.page_data import is_fresh, page_data
 from trueup.dashboard.watcher import Watcher
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
@@ -84,7 +84,7 @@ def _routes(watcher: Watcher, explainer: Explainer) -> list[web.RouteDef]:
 
     async def state(request: web.Request) -> web.Response:
         query = request.query.get("q", "")[:_LONGEST_QUERY]
-        return _json(page_state(watcher, query, probes="probes" in request.query))
+        return _json(page_data(watcher, query, probes="probes" in request.query))
 
     async def explain(request: web.Request) -> web.Response:
         what, job, since = (request.query.get(name, "") for name in ("what", "job", "since"))
@@ -100,7 +100,7 @@ def _routes(watcher: Watcher, explainer: Explainer) -> list[web.RouteDef]:
     async def ready(_: web.Request) -> web.Response:
         if is_fresh(watcher):
             return web.Response(text="fresh\n")
-        return web.Response(status=503, text="loading\n" if watcher.picture is None else "old\n")
+        return web.Response(status=503, text="loading\n" if watcher.snapshot is None else "old\n")
 
     handlers = {"/api/state": state, "/api/explain": explain, "/healthz": alive, "/readyz": ready}
     return [web.get(path, handler) for path, handler in (dict.fromkeys(_FILES, file) | handlers).items()]

@@ -25,7 +25,7 @@ def _audit(connection: Connection) -> str:
     with scratch_database() as database, open_topics(connection) as evidence:
         result = audit(evidence, Scope(), database)
         if result.verdict != "clean":
-            faults = [f"{d.result} {d.kind} at {report.place(d)}" for d in result.ledger.differences()]
+            faults = [f"{d.result} {d.kind} at {report.place(d)}" for d in result.matcher.differences()]
             raise Failed(f"the audit is not clean: {'; '.join([*result.coverage.gaps, *faults][:5])}")
-    matched = [f"{counts['matched']:,} {kind}s" for kind, counts in result.ledger.counts.items()]
+    matched = [f"{counts['matched']:,} {kind}s" for kind, counts in result.matcher.counts.items()]
     return f"{matched[0]}, {matched[1]} and {matched[2]} match; none is missing, unexpected or altered"

@@ -9,6 +9,7 @@ from trueup.messages.codec import Unreadable, read_fields
 from trueup.messages.envelopes import open_cloud_event
 from trueup.messages.internal import AnyEvent
 from trueup.messages.text import printable
+from trueup.messages.versions import NEWEST, Rules
 
 
 class Line(NamedTuple):
@@ -24,18 +25,18 @@ class Line(NamedTuple):
         return printable(f"{self.source}:{self.number}: {self.error}")
 
 
-def read_events(sources: Iterable[Source]) -> Iterator[Line]:
+def read_events(sources: Iterable[Source], rules: Rules = NEWEST) -> Iterator[Line]:
     for source in sources:
         name = source_name(source)
         for value in read_values(source):
-            yield _read(name, value)
+            yield _read(name, value, rules)
 
 
-def _read(source: str, value: Value) -> Line:
+def _read(source: str, value: Value, rules: Rules) -> Line:
     if value.fields is None:
         return Line(source, value.number, None, value.error)
     try:
-        return Line(source, value.number, read_fields(open_cloud_event(value.fields)))
+        return Line(source, value.number, read_fields(open_cloud_event(value.fields), rules=rules))
     except Unreadable as error:
         return Line(source, value.number, error.salvage, str(error))
     except ValueError as error:

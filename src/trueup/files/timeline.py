@@ -6,6 +6,7 @@ from trueup.files.events import Line, read_events
 from trueup.files.opening import Source
 from trueup.messages.internal import AnyEvent, DamagedGroup, DamagedJob
 from trueup.messages.times import to_millis
+from trueup.messages.versions import NEWEST, Rules
 
 # Beyond this many, lines before the first `time` are taken to be from 1970, so that a file with none still streams.
 _MAX_UNTIMED = 10_000
@@ -17,7 +18,10 @@ _MAX_LEAP_DAYS = 400
 class Timeline:
     """A line without a time takes that of the line before; the first lines take the first time that is given."""
 
-    def __init__(self, sources: Iterable[Source], complain: Callable[[str], None]) -> None:
+    def __init__(
+        self, sources: Iterable[Source], complain: Callable[[str], None], rules: Rules = NEWEST
+    ) -> None:
+        self._rules = rules
         self._sources = sources
         self._complain = complain
         self.rejected = 0
@@ -50,7 +54,7 @@ class Timeline:
         return False
 
     def _events(self) -> Iterator[tuple[Line, AnyEvent]]:
-        for line in read_events(self._sources):
+        for line in read_events(self._sources, self._rules):
             if line.error is not None:
                 rejected = line.event is None or isinstance(line.event, DamagedJob | DamagedGroup)
                 self._complain(line.complaint + ("" if rejected else "; the rest of the line is used"))

@@ -1,74 +1,65 @@
-"""The policy and the pauses: what the workers have taken, and what is in the log for them to take."""
+"""The policy and the pauses: what the workers have applied, and what is in the log for them to apply."""
 
-from collections.abc import Collection, Mapping
-from fnmatch import fnmatchcase
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from trueup.core import ClusterStage, MemoryStore, Record, Table
-from trueup.core.state.codec import decode_row
-from trueup.core.state.jobs import Job
-from trueup.core.state.keys import name
-from trueup.core.state.shard import ClusterCounters, Controls, PauseRule
-from trueup.log.changelog import HEAD_KEY, Head
+from trueup.core import Record
+from trueup.core.inspect import (
+    CONTROLS_KEY,
+    ControlsView,
+    JobView,
+    ShardSummary,
+    job_key,
+    read_controls,
+    read_view,
+)
+from trueup.log.changelog import Head
+from trueup.log.changelog_reader import ChangelogReader, Rows
 from trueup.log.reading import read_record
 from trueup.log.shards import Shard
 from trueup.messages import Pause, Policy
+from trueup.messages.versions import rules_of
 from trueup.operate.delivery import Change
-from trueup.operate.link import CLUSTER, Link, check_format
-
-CONTROL_KEYS = (Controls.TAG, ClusterCounters.TAG, HEAD_KEY)
+from trueup.operate.link import CLUSTER, Link
 
 
-class Standing(NamedTuple):
-    taken: Controls
-    latest: Controls
+class Controls(NamedTuple):
+    cluster: ShardSummary
+    latest: ControlsView
     """As they will be once the cluster stage has read all that is in its log."""
 
 
-async def read_controls(link: Link) -> Standing:
-    rows = await _read_rows(link, CLUSTER, CONTROL_KEYS)
-    taken = cast(Controls, decode_row(Controls.TAG, rows.get(Controls.TAG) or b"{}"))
-    return Standing(taken, await latest_controls(link, rows))
+async def fetch_controls(link: Link) -> Controls:
+    changelog, _ = await _read_changelog(link, CLUSTER, b"")
+    return Controls(changelog.summary, await latest_controls(link, changelog))
 
 
-async def latest_controls(link: Link, rows: Mapping[bytes, bytes | None]) -> Controls:
-    """Fold the policies and pauses that no worker has yet, onto the cluster stage's rows for CONTROL_KEYS."""
-    store, head = MemoryStore(), rows.get(HEAD_KEY)
-    store.write({key: rows.get(key) for key in (Controls.TAG, ClusterCounters.TAG)})
-    stage = ClusterStage(Table(store), link.layout)
-    async for records in link.read(link.source(CLUSTER), Head.decode(head).position if head else 0):
+async def latest_controls(link: Link, cluster: ChangelogReader) -> ControlsView:
+    unread, head = [], cluster.head or Head("", 0)
+    rules = rules_of(cluster.summary.health.rules)
+    async for records in link.read(link.source(CLUSTER), head.position):
         for record in records:
-            event, origin, _ = read_record(record.value, record.headers)
+            event, origin, _ = read_record(record.value, record.headers, head.signature, rules)
             if isinstance(event, Policy | Pause):
-                stage.step(Record(record.offset, record.timestamp, event, origin))
-    return stage.state.controls
+                unread.append(Record(record.offset, record.timestamp, event, origin))
+    return cluster.summary.controls_after(unread)
 
 
-async def read_job(link: Link, job: str) -> Job | None:
-    key = Job.TAG + name(job)
-    value = (await _read_rows(link, link.shard_of(job), (key,))).get(key)
-    return cast(Job, decode_row(key, value)) if value else None
-
-
-def pause_of(pauses: tuple[PauseRule, ...], job: str | None) -> PauseRule | None:
-    """The pause that withholds a job's commands or, with no job, a node's probes."""
-    matching = (rule for rule in pauses[::-1] if rule.jobs == "*" or (job and fnmatchcase(job, rule.jobs)))
-    rule = next(matching, None)
-    return rule if rule is not None and rule.paused else None
+async def fetch_job(link: Link, job: str) -> JobView | None:
+    _, rows = await _read_changelog(link, link.shard_of(job), key := job_key(job))
+    view = read_view(key, rows.get(key))
+    return view if isinstance(view, JobView) else None
 
 
 def pausing(event: Pause) -> Change:
-    def shows_in(controls: Controls) -> bool:
+    def shows_in(controls: ControlsView) -> bool:
         return event.paused == any(rule.paused and rule.jobs == event.jobs for rule in controls.pauses)
 
-    return Change(event, (Controls.TAG,), shows_in)
+    return Change(event, (CONTROLS_KEY,), read_controls, shows_in)
 
 
-async def _read_rows(link: Link, shard: Shard, keys: Collection[bytes]) -> dict[bytes, bytes | None]:
-    rows = {}
+async def _read_changelog(link: Link, shard: Shard, wanted: bytes) -> tuple[ChangelogReader, Rows]:
+    changelog, kept = ChangelogReader(shard, link.changelog(shard).topic), {}
     async for records in link.read(link.changelog(shard)):
-        for record in records:
-            if record.key in keys:
-                check_format(record)
-                rows[record.key] = record.value
-    return rows
+        if wanted in (rows := changelog.read(records)):
+            kept[wanted] = rows[wanted]
+    return changelog, kept

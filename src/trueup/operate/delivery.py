@@ -9,19 +9,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 from aiokafka import ConsumerRecord
 from aiokafka.errors import KafkaError
 
 from trueup.client.client import checked_encoding
-from trueup.core.state.codec import decode_row
-from trueup.core.state.shard import Progress
 from trueup.errors import TrueupError
 from trueup.log.changelog import HEAD_KEY
+from trueup.log.changelog_reader import ChangelogReader
 from trueup.log.shards import Shard
 from trueup.messages import Node, Pause, Policy
-from trueup.operate.link import CLUSTER, Link, Offsets, check_format
+from trueup.operate.link import CLUSTER, Link, Offsets
 from trueup.operate.workers import list_workers
 
 Result = Literal["taken", "no_worker", "timed_out", "overruled", "ignored", "unseen"]
@@ -38,6 +37,8 @@ class Change(NamedTuple):
     event: Pause | Policy | Node
     keys: tuple[bytes, ...]
     """The row that it changes, in either stage."""
+    read: Callable[[bytes, bytes], Any]
+    """Reads such a row from its key and value."""
     shows_in: Callable[[Any], bool]
     """Whether such a row is as the change leaves it."""
 
@@ -91,7 +92,7 @@ async def _marks_at(link: Link, moment: int) -> Offsets:
 
 
 async def _watch(link: Link, change: Change, delivery: Delivery, marks: Offsets) -> None:
-    watches = {link.changelog(shard): _Watch(shard, change, delivery.offset) for shard in link.shards}
+    watches = {link.changelog(shard): _Watch(link, shard, change, delivery.offset) for shard in link.shards}
     cluster, roll_call = watches[link.changelog(CLUSTER)], time.monotonic() + _ROLL_CALL_SECONDS
     async with link.tail(marks) as tail:
         while not all(each.passed for each in watches.values()):
@@ -116,11 +117,11 @@ async def _watch(link: Link, change: Change, delivery: Delivery, marks: Offsets)
 
 
 class _Watch:
-    def __init__(self, shard: Shard, change: Change, offset: int) -> None:
+    def __init__(self, link: Link, shard: Shard, change: Change, offset: int) -> None:
         self.shard, self.passed = shard, False
         self.row: Any = None
         self._change, self._offset = change, offset
-        self._progress: Progress | None = None
+        self._changelog = ChangelogReader(shard, link.changelog(shard).topic)
 
     @property
     def shows(self) -> bool:
@@ -130,19 +131,15 @@ class _Watch:
         for record in records:
             if self.passed:
                 return
-            if record.key == HEAD_KEY:
-                self.passed = self._progress is not None and self._has_passed(self._progress)
-            elif record.key == Progress.TAG:
-                check_format(record)
-                self._progress = cast(Progress, decode_row(record.key, record.value))
-            elif record.key in self._change.keys:
-                check_format(record)
-                self.row = record.value and decode_row(record.key, record.value)
+            rows = self._changelog.read([record])
+            for key in rows.keys() & self._change.keys:
+                self.row = (value := rows[key]) and self._change.read(key, value)
+            self.passed = record.key == HEAD_KEY and self._has_passed()
 
-    def _has_passed(self, progress: Progress) -> bool:
+    def _has_passed(self) -> bool:
         """A change is in force from when it is applied, however long the work that it makes goes on."""
         if self.shard == CLUSTER:
-            return (progress.offset, progress.applied) >= (self._offset, True)
+            return self._changelog.summary.has_applied(self._offset)
         # Timers that fired just before the change are forwarded under its offset too.
-        forwarded, _ = progress.high_water.get("cluster 0", (-1, 0))
+        forwarded, _ = self._changelog.summary.last_forward_from(*CLUSTER)
         return forwarded > self._offset or (forwarded == self._offset and self.shows)

@@ -3,21 +3,20 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from trueup.core.settings import cluster_settings
-from trueup.core.state.shard import Controls, PauseRule
-from trueup.messages.reasons import Hold
+from trueup.core.inspect import ControlsView, PauseRule
+from trueup.log.shards import Shard
+from trueup.messages.reasons import HOLDS
 from trueup.messages.text import clipped
-from trueup.operate.controls import pause_of
-from trueup.operate.policies import layers_of
-from trueup.operate.view import View
+from trueup.operate.state import State
 
-_SETTINGS: dict[str, Hold] = {"shadow": "shadow", "shadow_reasons": "shadow", "protect": "protect"}
+_SET_BY = {"shadow": "shadow", "shadow_reasons": "shadow", "protect": "protect"}
+"""The settings that hold commands, and the hold that each gives."""
 
 
-class Holding(NamedTuple):
-    by: Hold
+class HoldInForce(NamedTuple):
+    by: str
     scope: str
     why: str
     withheld: int
@@ -28,9 +27,27 @@ class Holding(NamedTuple):
     since: int | None = None
 
 
-def list_holds(view: View, latest: Controls | None = None) -> list[Holding]:
-    """With `latest`, also the pauses that are in the log and not yet taken."""
-    return [*_pauses(view, latest or view.controls), *_brakes(view), *_policy_holds(view)]
+def list_holds(state: State, latest: ControlsView | None = None) -> list[HoldInForce]:
+    """With `latest`, also the pauses that are in the log and not yet applied."""
+    withheld = Counter[str]()
+    for (by, _), count in state.held.items():
+        withheld[by] += count
+    holds = [
+        *_pauses(state, latest or state.cluster.controls),
+        *_guards(state, withheld),
+        *_policy_holds(state),
+    ]
+    # Any other hold is told in the words of the table, one that this release does not know too.
+    for by in sorted(withheld.keys() - {hold.by for hold in holds}):
+        why, _, lift = (
+            cast(dict[str, str], HOLDS).get(by, "this trueup does not know that hold").partition("; ")
+        )
+        jobs = sorted(job for hold, job in state.held if hold == by and job)
+        scope = f"jobs {clipped(', '.join(jobs))}" if jobs else "nodes"
+        holds.append(
+            HoldInForce(by, scope, why, withheld[by], f"this: {lift}" if lift else "what its findings say")
+        )
+    return holds
 
 
 def pause_words(rule: PauseRule) -> str:
@@ -38,72 +55,99 @@ def pause_words(rule: PauseRule) -> str:
     return f"{'paused' if rule.paused else 'resumed'}{who}" + (f": {clipped(rule.why)}" if rule.why else "")
 
 
-def _pauses(view: View, latest: Controls) -> Iterator[Holding]:
-    withheld = Counter[PauseRule | None]()
-    for (by, job), count in view.held.items():
+def _argument(text: str) -> str:
+    return ("-- " if text.startswith("-") else "") + shlex.quote(text)
+
+
+def _pauses(state: State, latest: ControlsView) -> Iterator[HoldInForce]:
+    cluster, withheld = state.cluster, Counter[PauseRule | None]()
+    for (by, job), count in state.held.items():
         if by == "pause":
-            withheld[pause_of(view.controls.pauses, job)] += count
+            withheld[cluster.pause_of(job)] += count
     # A partition that is behind may still obey a pause that has been lifted.
-    everywhere = [latest, *(state.controls for state in view.shards.values())]
-    for rule in dict.fromkeys(rule for each in everywhere for rule in each.pauses if rule.paused):
-        why, stamp = pause_words(rule), view.census.pauses.get(rule.jobs)
-        having = [str(shard) for shard, state in view.shards.items() if rule in state.controls.pauses]
-        lacking = [str(shard) for shard in view.shards if str(shard) not in having]
-        scope = _jobs(rule.jobs)
+    pauses = {str(shard): summary.controls.pauses for shard, summary in state.summaries.items()}
+    for rule in dict.fromkeys(
+        rule for each in (latest.pauses, *pauses.values()) for rule in each if rule.paused
+    ):
+        why, scope = pause_words(rule), _jobs(rule.jobs)
+        having = [shard for shard, its in pauses.items() if rule in its]
+        lacking = [shard for shard in pauses if shard not in having]
         if rule not in latest.pauses:
-            yield Holding("pause", scope, why, withheld[rule], f"{' '.join(having)} catching up with the log")
+            yield HoldInForce(
+                "pause", scope, why, withheld[rule], f"{' '.join(having)} catching up with the log"
+            )
             continue
         if later := [each.jobs for each in latest.pauses[latest.pauses.index(rule) :] if not each.paused]:
             scope += f", except {', '.join(later)}"
         why += f" (not yet taken by {' '.join(lacking)})" if lacking else ""
         run = "trueup resume" + ("" if rule.jobs == "*" else f" {_argument(rule.jobs)}")
-        since = stamp.time if stamp and rule in view.controls.pauses else None
-        yield Holding("pause", scope, why, withheld[rule], "a resume", run, since)
+        since = cluster.paused_at(rule.jobs) if rule in cluster.controls.pauses else None
+        yield HoldInForce("pause", scope, why, withheld[rule], "a resume", run, since)
 
 
-def _brakes(view: View) -> Iterator[Holding]:
-    settings, census, held = cluster_settings(view.controls.policy), view.census, Counter[Hold]()
-    for (by, _), count in view.held.items():
-        held[by] += count
-    if totals := next((each.totals for each in view.shards.values() if each.totals.mass_unknown), None):
-        why = (
-            f"{totals.cluster_unknown:,} of {totals.cluster_live:,} live tasks are unknown, so none is killed"
-        )
+def _guards(state: State, withheld: Counter[str]) -> Iterator[HoldInForce]:
+    """The holds that trueup imposes by itself."""
+
+    def shards_with(hold: str) -> list[Shard]:
+        return [shard for shard, summary in state.summaries.items() if summary.holds.get(hold)]
+
+    def hold(by: str, scope: str, why: str, lift: str, run: str | None = None) -> HoldInForce:
+        return HoldInForce(by, scope, why, withheld[by], lift, run)
+
+    if shards := shards_with("mass_unknown"):
+        live, unknown = state.summaries[shards[0]].cluster_tasks
+        why = f"{unknown:,} of {live:,} live tasks are unknown, so none is killed"
         lift = "the scheduler sending its records, and a sync; or, if they are all to die, a higher limit"
-        run = f"trueup policy --set mass_unknown={totals.cluster_unknown}"
-        yield Holding("mass_unknown", "unknown tasks", why, held["mass_unknown"], lift, run)
-    if census.mass_silence:
-        why = f"{census.unknown_nodes:,} of {census.nodes_in_service:,} nodes are silent, so none goes down"
+        yield hold("mass_unknown", "unknown tasks", why, lift, f"trueup policy --set mass_unknown={unknown}")
+    if shards_with("mass_silence"):
+        nodes, silent = state.cluster.nodes
+        why = f"{silent:,} of {nodes:,} nodes are silent, so none goes down"
         lift = "their heartbeats; or fencing the nodes that are really off"
-        yield Holding("mass_silence", "silent nodes", why, census.unknown_nodes, lift)
-    if held["no_sync"]:
-        why = "no sync has come to confirm these doubts"
-        yield Holding("no_sync", "doubts", why, held["no_sync"], "a sync from the scheduler")
-    if held["kill_budget"]:
-        why = f"the {settings.max_kills_per_minute:,} kills a minute are spent"
-        lift = "their turn" if settings.max_kills_per_minute else "nothing but a change"
-        yield Holding(
-            "kill_budget", "kills", why, held["kill_budget"], f"{lift}, or a higher max_kills_per_minute"
+        yield hold("mass_silence", "silent nodes", why, lift)._replace(withheld=silent)
+    if shards := shards_with("stale_epoch"):
+        lift = (
+            "stopping the second scheduler; or, if the higher epoch was a mistake, `trueup reset --epoch N`"
         )
-    for node, count in sorted((node or "", n) for (by, node), n in view.held.items() if by == "not_fenced"):
+        yield hold("stale_epoch", "kills on a doubt", state.summaries[shards[0]].health.contested or "", lift)
+    if shards := shards_with("catching_up"):
+        why = "a worker is behind, and sends nothing from a stale view"
+        yield hold("catching_up", " ".join(map(str, shards)), why, "the worker reading what the log held")
+    if withheld["no_sync"]:
+        yield hold(
+            "no_sync", "doubts", "no sync has come to confirm these doubts", "a sync from the scheduler"
+        )
+    if withheld["kill_budget"]:
+        budget = state.cluster.settings().max_kills_per_minute
+        lift = f"{'their turn' if budget else 'nothing but a change'}, or a higher max_kills_per_minute"
+        yield hold("kill_budget", "kills", f"the {budget:,} kills a minute are spent", lift)
+    for node, count in sorted((node or "", n) for (by, node), n in state.held.items() if by == "not_fenced"):
         why = "it is down but not proved off, and its at_most_one tasks may still run"
         lift = "the node coming back; or, once you know that it is off, a fence"
-        yield Holding("not_fenced", f"node {node}", why, count, lift, f"trueup fence {_argument(node)}")
+        yield HoldInForce("not_fenced", f"node {node}", why, count, lift, f"trueup fence {_argument(node)}")
 
 
-def _policy_holds(view: View) -> Iterator[Holding]:
-    policy, withheld = view.controls.policy, Counter[tuple[str, str | None]]()
-    for (by, job), count in view.held.items():
-        for name in (name for name, hold in _SETTINGS.items() if hold == by):
-            if source := "cluster" if name == "shadow" and policy.get(name) else _set_by(view, job, name):
-                withheld[name, f"job {job}" if source == "job" else source] += count
+def _policy_holds(state: State) -> Iterator[HoldInForce]:
+    controls, withheld = state.cluster.controls, Counter[tuple[str, str]]()
+
+    def set_by(name: str, job: str | None) -> str | None:
+        """The source that decides this setting for a job, if it switches it on."""
+        value, source = controls.setting(name, job, state.own_policy(job))
+        return (f"job {job}" if source == "job" else source) if value else None
+
+    for (by, job), count in state.held.items():
+        for name in (name for name, hold in _SET_BY.items() if hold == by):
+            if source := set_by(name, job):
+                withheld[name, source] += count
                 break
-    for name, by in _SETTINGS.items():
+    for name, by in _SET_BY.items():
         # Each is a source, its scope, what it sets, and the glob under which that is changed.
-        layers = [("cluster", "all jobs", policy, "")]
-        layers += [(f"jobs {g}", _jobs(g), its, g) for g, its in sorted(policy.get("jobs", {}).items())]
-        own = {job: row.policy for job, row in view.jobs.items() if row.policy and row.policy.get(name)}
-        deciding = [job for job in sorted(own) if _set_by(view, job, name) == "job"]
+        layers = [("cluster", "all jobs", controls.policy, "")]
+        layers += [
+            (f"jobs {g}", _jobs(g), its, g) for g, its in sorted(controls.policy.get("jobs", {}).items())
+        ]
+        own = {job: each.policy for job, each in state.jobs.items() if each.policy and each.policy.get(name)}
+        # The cluster's `shadow` hides a job's own, which would then still have to be lifted.
+        deciding = [job for job in sorted(own) if set_by(name, job) in (f"job {job}", "cluster")]
         layers += [(f"job {job}", f"job {job}", own[job], _literal(job)) for job in deciding]
         for source, scope, table, glob in layers:
             if value := table.get(name):
@@ -111,16 +155,7 @@ def _policy_holds(view: View) -> Iterator[Holding]:
                 what = f"{name} to {', '.join(value)}" if name == "shadow_reasons" else name
                 off = "none" if name == "shadow_reasons" else "false"
                 run = f"trueup policy --set {name}={off}" + (f" {_argument(glob)}" if glob else "")
-                yield Holding(by, scope, f"{where} sets {what}", withheld[name, source], "a policy", run)
-
-
-def _set_by(view: View, job: str | None, name: str) -> str | None:
-    """The source that decides this setting for a job, if it switches it on."""
-    own = view.jobs[job].policy if job in view.jobs else None
-    for source, table in reversed(layers_of(view.controls.policy, job, own)):
-        if name in table:
-            return source if table[name] else None
-    return None
+                yield HoldInForce(by, scope, f"{where} sets {what}", withheld[name, source], "a policy", run)
 
 
 def _jobs(glob: str) -> str:
@@ -130,7 +165,3 @@ def _jobs(glob: str) -> str:
 def _literal(job: str) -> str:
     """A glob that matches only this name."""
     return "".join(f"[{c}]" if c in "*?[" else c for c in job)
-
-
-def _argument(text: str) -> str:
-    return ("-- " if text.startswith("-") else "") + shlex.quote(text)

@@ -13,7 +13,6 @@ from trueup.core import Layout
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
 from trueup.kafka.partitioning import job_partitioner
-from trueup.log import changelog
 from trueup.log.shards import Shard
 
 Offsets = dict[TopicPartition, int]
@@ -55,9 +54,12 @@ class Link:
         self.layout = Layout(partitions, job_partitioner(partitions))
         self.shards = [CLUSTER, *(Shard("events", number) for number in range(partitions))]
 
+    def has(self, topic: str) -> bool:
+        return bool(self._counts.get(topic))
+
     def require(self, *topics: str) -> None:
         for topic in topics:
-            if not self._counts.get(topic):
+            if not self.has(topic):
                 raise TrueupError(
                     f"no topic {topic} at {self.connection.brokers}, or no right to read it: "
                     "`trueup run` creates it"
@@ -80,6 +82,22 @@ class Link:
         """Where what is committed ends."""
         async with asyncio.timeout(_ANSWER_SECONDS):
             return dict(await self._consumer.end_offsets(self._existing(partitions)))
+
+    async def long_hidden(self, ends: Offsets, seconds: float) -> list[TopicPartition]:
+        """Those partitions whose committed end is where a transaction has been open for that long."""
+        async with (
+            self.connection.consumer(isolation_level="read_uncommitted") as consumer,
+            asyncio.timeout(_ANSWER_SECONDS),
+        ):
+            log_ends = await consumer.end_offsets(list(ends))
+            recent = await consumer.offsets_for_times(
+                dict.fromkeys(ends, round(1000 * (time.time() - seconds)))
+            )
+        return [
+            each
+            for each, end in ends.items()
+            if end < (recent[each].offset if recent[each] else log_ends[each])
+        ]
 
     async def offset_at(self, partition: TopicPartition, moment: int) -> int | None:
         async with asyncio.timeout(_ANSWER_SECONDS):
@@ -140,8 +158,3 @@ class Tail:
         end = self._consumer.last_stable_offset(partition)
         if end is not None and end - await self._consumer.position(partition) > 2 * records:
             self._consumer.seek(partition, end - records)
-
-
-def check_format(record: ConsumerRecord) -> None:
-    """Of a changelog's record."""
-    changelog.check_format(record.headers, record.topic, record.partition, record.offset)

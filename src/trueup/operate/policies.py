@@ -1,34 +1,22 @@
-"""Where each setting's value comes from, and changing some while keeping the rest."""
+"""Changing some settings while keeping the rest."""
 
 import copy
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import orjson
-from msgspec import structs
 
-from trueup.core.settings import DURATIONS, SECOND, cluster_settings, job_settings
-from trueup.core.state.shard import Controls
+from trueup.core.inspect import CONTROLS_KEY, ControlsView, read_controls
 from trueup.errors import TrueupError
 from trueup.files.policy import policy_from
 from trueup.messages import JobSettings, Policy
-from trueup.messages.settings import ClusterSettings, nearest_name
+from trueup.messages.settings import SETTINGS, ClusterSettings, nearest_name
 from trueup.messages.text import clipped
 from trueup.messages.times import format_duration, parse_duration
 from trueup.operate.delivery import Change
 
 Written = dict[str, Any]
 """A policy as it is stored: only what is set, with durations in seconds."""
-
-_DEFAULTS = cluster_settings({})
-
-
-class Setting(NamedTuple):
-    name: str
-    value: Any
-    source: str
-    """`default`, `cluster`, `job`, or `jobs` and a glob."""
 
 
 class Difference(NamedTuple):
@@ -39,33 +27,8 @@ class Difference(NamedTuple):
     """None where it is not set."""
 
 
-def in_force(policy: Written, job: str | None = None, own: Written | None = None) -> list[Setting]:
-    """The values come from the rules' own code. A job is subject to the cluster's other settings too."""
-    settings = cluster_settings(policy)
-    if job is not None:
-        settings = job_settings(settings, policy.get("jobs", {}), job, own)
-    sources = {name: source for source, layer in layers_of(policy, job, own) for name in layer}
-    if policy.get("shadow"):
-        sources["shadow"] = "cluster"
-    return [
-        Setting(name, _as_written(name, value), sources.get(name, "default"))
-        for name, value in structs.asdict(settings).items()
-    ]
-
-
-def layers_of(policy: Written, job: str | None, own: Written | None) -> list[tuple[str, Written]]:
-    """Each source of a job's settings, and what it sets. The later outrank the earlier."""
-    globs = {} if job is None else policy.get("jobs", {})
-    matching = sorted((glob for glob in globs if fnmatchcase(job or "", glob)), key=lambda g: (len(g), g))
-    return [("cluster", policy), ("job", own or {}), *((f"jobs {glob}", globs[glob]) for glob in matching)]
-
-
 def default_of(name: str) -> Any:
-    return _as_written(name, getattr(_DEFAULTS, name))
-
-
-def written(policy: Policy) -> Written:
-    return policy.model_dump(exclude_none=True, exclude={"type", "time", "seq", "at"})
+    return ControlsView({}).setting(name).value
 
 
 def edited(policy: Written, glob: str | None, assignments: Iterable[str], unset: Iterable[str]) -> Written:
@@ -85,7 +48,7 @@ def edited(policy: Written, glob: str | None, assignments: Iterable[str], unset:
     if not policy.get("jobs"):
         policy.pop("jobs", None)
     try:
-        return written(policy_from(policy))
+        return policy_from(policy).written()
     except ValueError as error:
         raise TrueupError(str(error)) from None
 
@@ -99,27 +62,30 @@ def differences(old: Written, new: Written) -> list[Difference]:
     ]
 
 
+def too_new(policy: Written, rules: int) -> list[str]:
+    """The settings in it that this version of the rules ignores."""
+    return sorted({name for (_, name), _ in _flat(policy) if SETTINGS[name].since > rules})
+
+
 def replacing(policy: Written) -> Change:
-    return Change(Policy.model_validate(policy), (Controls.TAG,), lambda row: row.policy == policy)
+    return Change(
+        Policy.model_validate(policy), (CONTROLS_KEY,), read_controls, lambda now: now.policy == policy
+    )
 
 
 def shown(name: str, value: Any) -> str:
     """As `--set` would take it."""
-    if name in DURATIONS:
-        rounded = format_duration(round(value * SECOND))
+    if SETTINGS[name].is_duration:
+        rounded = format_duration(round(value * 1000))
         return rounded if parse_duration(rounded) == value else f"{value:.3f}".rstrip("0").rstrip(".") + "s"
     if isinstance(value, list):
         return ",".join(value) or "none"
-    return str(value).lower()
+    return "none" if value is None else str(value).lower()
 
 
 def _flat(policy: Written) -> Iterator[tuple[tuple[str, str], Any]]:
     for glob, table in [("", policy), *policy.get("jobs", {}).items()]:
         yield from (((glob, name), value) for name, value in table.items() if name != "jobs")
-
-
-def _as_written(name: str, value: Any) -> Any:
-    return value / SECOND if name in DURATIONS else list(value) if isinstance(value, tuple) else value
 
 
 def _setting_name(given: str, glob: str | None) -> str:

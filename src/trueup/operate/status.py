@@ -1,127 +1,173 @@
 """How everything stands, as one JSON object. `trueup status` and the dashboard both show it."""
 
 import heapq
+import shlex
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, get_args
 
-from trueup.audit.scope import exact_stamp
-from trueup.core.settings import cluster_settings
-from trueup.core.state.shard import Controls
+from trueup.audit.scope import exact_stamp, stamp
+from trueup.core.inspect import ControlsView, Drift
 from trueup.log.shards import Shard
 from trueup.messages.fields import NodeState
+from trueup.messages.times import format_duration
 from trueup.operate.controls import latest_controls
+from trueup.operate.findings import RecentFindings
 from trueup.operate.holds import list_holds
 from trueup.operate.link import CLUSTER, Link
-from trueup.operate.tasks import Drift
-from trueup.operate.view import Pending, View
+from trueup.operate.state import State
+from trueup.operate.versions import switch_of
 from trueup.operate.workers import Worker, list_workers
 
 # A worker commits a tick to every partition each second.
 OLD_SECONDS = 10.0
 
 _MOST_LISTED = 20
+_STEP_SHOWN_MS = 86_400_000
+_MOST_AHEAD_MS = 60_000
 
 Json = dict[str, Any]
 
 
-class Survey(NamedTuple):
+class KafkaFacts(NamedTuple):
     """What Kafka knows, and the changelogs do not."""
 
     prefix: str
     workers: list[Worker] | None
     lags: dict[Shard, int]
-    latest: Controls | None
+    stalled_at: dict[Shard, int]
+    """Where a producer's open transaction keeps a shard from reading on."""
+    findings: list[Json] | None
+    latest: ControlsView | None
 
 
-async def survey(link: Link, view: View, *, read_backlog: bool) -> Survey:
-    partitions = [*map(link.source, link.shards)]
-    starts, ends = await link.starts(partitions), await link.ends(partitions)
+async def ask_kafka(link: Link, state: State, findings: RecentFindings, *, read_backlog: bool) -> KafkaFacts:
+    sources = {shard: link.source(shard) for shard in link.shards}
+    starts, ends = await link.starts(sources.values()), await link.ends(sources.values())
     lags = {
-        shard: max(0, ends[source] - (head.position if (head := view.shards[shard].head) else starts[source]))
-        for shard, source in zip(link.shards, partitions, strict=True)
+        shard: max(
+            0, ends[source] - (head.position if (head := state.shards[shard].head) else starts[source])
+        )
+        for shard, source in sources.items()
     }
-    latest = await latest_controls(link, view.control_rows) if read_backlog else None
-    return Survey(link.connection.prefix, await list_workers(link), lags, latest)
+    # A stalled shard gets no ticks, so only an old one can be stalled.
+    old = {sources[shard]: ends[sources[shard]] for shard in old_shards(state)}
+    hidden = await link.long_hidden(old, OLD_SECONDS) if old else []
+    stalled_at = {shard: ends[source] for shard, source in sources.items() if source in hidden}
+    latest = await latest_controls(link, state.shards[CLUSTER]) if read_backlog else None
+    workers = await list_workers(link)
+    return KafkaFacts(link.connection.prefix, workers, lags, stalled_at, await findings.update(), latest)
 
 
-def status_of(view: View, found: Survey) -> Json:
-    now, drifts = time.time(), view.drifts()
-    owners = {shard: worker.name for worker in found.workers or () for shard in worker.owns}
-    syncs = [state.totals.synced_at for shard, state in view.shards.items() if shard != CLUSTER]
+def status_of(state: State, kafka: KafkaFacts) -> Json:
+    now, drifts, summaries = time.time(), state.drifts(), state.summaries
+    owners = {shard: worker.name for worker in kafka.workers or () for shard in worker.owns}
+    health = {shard: summary.health for shard, summary in summaries.items()}
+    syncs = [summary.synced_at for shard, summary in summaries.items() if shard != CLUSTER]
     synced_at = None if None in syncs else min(each or 0 for each in syncs)
-    states = Counter(node.state for node in view.nodes.values())
-    stuck = (each for some in view.stuck.values() for each in some)
+    states = Counter(node.state for node in state.nodes.values())
     return {
         "type": "status",
-        "prefix": found.prefix,
+        "prefix": kafka.prefix,
         "time": exact_stamp(round(now * 1000)),
-        "old": old_shards(view),
-        "workers": None if found.workers is None else [_worker(each) for each in found.workers],
+        "old": [*map(str, old_shards(state))],
+        "rules": switch_of(state, kafka.workers)._asdict(),
+        "workers": None if kafka.workers is None else [_worker(each) for each in kafka.workers],
         "partitions": [
             {
                 "name": str(shard),
                 "worker": owners.get(shard),
-                "claimed_by": state.claimant,
-                "lag": found.lags[shard],
-                "age": _rounded(state.age(now)),
+                "claimed_by": changelog.claimant,
+                "lag": kafka.lags[shard],
+                "age": _rounded(state.age(shard)),
+                "rules": health[shard].rules,
+                "catching_up": health[shard].catching_up,
             }
-            for shard, state in view.shards.items()
+            for shard, changelog in state.shards.items()
         ],
         "sync": {
             "time": exact_stamp(synced_at),
             "age": None if synced_at is None else _rounded(now - synced_at / 1000),
-            "required": cluster_settings(view.controls.policy).require_sync,
+            "required": state.cluster.settings().require_sync,
+            "epoch": max(summary.epoch for summary in summaries.values()),
+            "contested": next((each.contested for each in health.values() if each.contested), None),
         },
-        "nodes": {state: states[state] for state in get_args(NodeState)},
+        "stale": dict(sum((Counter(each.stale) for each in health.values()), Counter[str]())),
+        "nodes": {name: states[name] for name in get_args(NodeState)},
         "jobs": len(drifts),
+        "jobs_set_aside": sum(each.set_aside for each in health.values()),
         "tasks": Drift(*map(sum, zip(*drifts.values(), strict=True)))._asdict(),
-        "jobs_astray": sum(1 for drift in drifts.values() if drift.astray),
+        "jobs_astray": sum(1 for drift in drifts.values() if drift.drifted),
         "worst_jobs": worst_jobs(
-            ((job, drift) for job, drift in drifts.items() if drift.astray), _MOST_LISTED
+            ((job, drift) for job, drift in drifts.items() if drift.drifted), _MOST_LISTED
         ),
         "commands": {
-            state: sum(count for key, count in view.commands.items() if key[0] == state)
-            for state in ("open", "held", "stuck")
+            name: sum(count for key, count in state.commands.items() if key[0] == name)
+            for name in ("open", "held", "stuck")
         },
         "commands_by_reason": [
-            {"state": state, "action": action, "reason": reason, "count": count}
-            for (state, action, reason), count in sorted(view.commands.items())
+            {"state": name, "action": action, "reason": reason, "count": count}
+            for (name, action, reason), count in sorted(state.commands.items())
         ],
-        "stuck": [_stuck(each) for each in heapq.nsmallest(_MOST_LISTED, stuck, key=_since)],
+        "stuck": _stuck(state),
         "holds": [
-            each._asdict() | {"since": exact_stamp(each.since)} for each in list_holds(view, found.latest)
+            each._asdict() | {"since": exact_stamp(each.since)} for each in list_holds(state, kafka.latest)
         ],
+        "warnings": [
+            dict(zip(("kind", "why", "advice"), each, strict=True)) for each in _warnings(state, kafka)
+        ],
+        "findings": kafka.findings,
     }
 
 
-def old_shards(view: View) -> list[str]:
-    now = time.time()
-    ages = {shard: state.age(now) for shard, state in view.shards.items()}
-    return [str(shard) for shard, age in ages.items() if age is None or age > OLD_SECONDS]
+def old_shards(state: State) -> list[Shard]:
+    return [shard for shard in state.shards if (age := state.age(shard)) is None or age > OLD_SECONDS]
 
 
 def worst_jobs(drifts: Iterable[tuple[str, Drift]], most: int) -> list[Json]:
-    """Those with the most tasks astray come first, and then the largest."""
-    worst = heapq.nsmallest(most, drifts, key=lambda each: (-each[1].astray, -each[1].wanted, each[0]))
+    """Those with the most drifted tasks come first, and then the largest."""
+    worst = heapq.nsmallest(most, drifts, key=lambda each: (-each[1].drifted, -each[1].wanted, each[0]))
     return [{"job": job, **drift._asdict()} for job, drift in worst]
 
 
+def _warnings(state: State, kafka: KafkaFacts) -> Iterator[tuple[str, str, str]]:
+    """What keeps trueup from its work, or may, and is no hold."""
+    for shard, offset in kafka.stalled_at.items():
+        why = f"{shard} cannot read beyond offset {offset}, where a producer has left a transaction open"
+        yield "open_transaction", why, "restart that producer, or wait for its transaction.timeout.ms"
+    for job in sorted(name for name, job in state.jobs.items() if job.set_aside)[:_MOST_LISTED]:
+        why = f"the rules failed on job {job}, which gets no commands"
+        yield "set_aside", why, f"report it with an export, then run: trueup reset --job={shlex.quote(job)}"
+    for shard, summary in state.summaries.items():
+        if (
+            stepped_at := summary.clock_stepped_at
+        ) is not None and summary.time - stepped_at < _STEP_SHOWN_MS:
+            why = f"at {stamp(stepped_at)} the clock of {shard} stepped back by {format_duration(summary.health.skew)}"
+            yield "clock_stepped", why, "timers go on, but check the brokers' clocks"
+        elif (ahead := summary.time - round(time.time() * 1000)) > _MOST_AHEAD_MS:
+            why = f"the time of {shard} is {format_duration(ahead)} ahead of this machine's"
+            yield "clock_ahead", why, "check the clocks; under version 1 of the rules, timers wait until then"
+
+
 def _worker(worker: Worker) -> Json:
-    return {"name": worker.name, "owns": [*map(str, worker.owns)], "standby": [*map(str, worker.standby)]}
+    roles = {"owns": [*map(str, worker.owns)], "standby": [*map(str, worker.standby)]}
+    return {"name": worker.name, **roles, "rules": worker.rules and worker.rules._asdict()}
 
 
-def _since(pending: Pending) -> int:
-    return pending.need.since if pending.need else 0
-
-
-def _stuck(pending: Pending) -> Json:
-    need = pending.need
-    assert need is not None
-    names = {"job": pending.job, "task": pending.task, "node": pending.node}
-    tries = {"tries": need.tries, "first_try": exact_stamp(need.first_try)}
-    return {"id": need.id, "action": need.action, "reason": need.reason, **names, **tries}
+def _stuck(state: State) -> list[Json]:
+    stuck = (
+        (each, *where)
+        for where in state.stuck.values()
+        for each in where[1].commands
+        if each.state == "stuck"
+    )
+    return [
+        {"id": each.id, "action": each.action, "reason": each.reason}
+        | {"job": view.job, "task": view.task, "node": view.node, "tries": each.tries}
+        | {"first_try": exact_stamp(state.shards[shard].summary.broker_time(each.first_try))}
+        for each, shard, view in heapq.nsmallest(_MOST_LISTED, stuck, key=lambda each: each[0].since)
+    ]
 
 
 def _rounded(seconds: float | None) -> float | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import GroupIdNotFound, KafkaError
 
+from trueup.log.group import MemberRules, member_rules
 from trueup.log.shards import Shard
 from trueup.operate.link import Link
 
@@ -18,6 +19,7 @@ class Worker(NamedTuple):
     """Its address as Kafka sees it, and the end of its member id."""
     owns: list[Shard]
     standby: list[Shard]
+    rules: MemberRules | None
 
 
 async def list_workers(link: Link) -> list[Worker] | None:
@@ -31,10 +33,12 @@ async def list_workers(link: Link) -> list[Worker] | None:
     if code:
         return [] if code == GroupIdNotFound.errno else None
     workers = []
-    for member, *_, host, _, assignment in members:
+    for member, *_, host, metadata, assignment in members:
         # While the group rebalances, nobody has an assignment.
         given = set(ConsumerProtocolMemberAssignment.decode(assignment).partitions()) if assignment else set()
         owns = [shard for shard in link.shards if link.source(shard) in given]
         standby = [shard for shard in link.shards if link.changelog(shard) in given and shard not in owns]
-        workers.append(Worker(f"{host.lstrip('/')}/{member[-_ID_DIGITS:]}", owns, standby))
+        workers.append(
+            Worker(f"{host.lstrip('/')}/{member[-_ID_DIGITS:]}", owns, standby, member_rules(metadata))
+        )
     return sorted(workers)

@@ -7,19 +7,15 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from trueup.core import Store
-from trueup.core.state.shard import ClusterCounters, Controls, Progress, Totals
+from trueup.core.inspect import SUMMARY_KEYS
 from trueup.messages import Command, Finding
 from trueup.messages.fields import Action
-from trueup.messages.reasons import FindingKind, Hold, Reason
+from trueup.messages.reasons import FINDINGS, HOLDS, REASONS
 from trueup.worker.faust.inbox import Batch
 
-_KILL_REASONS: tuple[Reason, ...] = (
-    "zombie", "not_wanted", "job_stopped", "not_assigned", "unknown_task", "start_timeout", "surplus",
-    "not_in_group",
-)  # fmt: skip
 _COMMIT_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _TAKEOVER_BUCKETS = (0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
-_SUMMARY_ROWS = (Progress.TAG, Controls.TAG, Totals.TAG, ClusterCounters.TAG)
+_OTHER_FINDING = "notice"
 
 
 class Meters:
@@ -28,7 +24,7 @@ class Meters:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.shards: defaultdict[tuple[str, int], ShardMeter] = defaultdict(lambda: ShardMeter(self))
-        self.events = self._counter("events", "Records folded and committed.")
+        self.events = self._counter("events", "Records processed and committed.")
         self.commands = self._counter("commands", "Commands sent, at their first try.", "action", "reason")
         self.retries = self._counter("command_retries", "Later tries of commands.", "action")
         self.findings = self._counter("findings", "Findings published.", "kind")
@@ -41,10 +37,15 @@ class Meters:
             "takeover", "Time from being given a shard to its first commit.", _TAKEOVER_BUCKETS
         )
         # Prometheus sees no increase in a series that first appears above zero, and alerts rest on these.
-        for reason in _KILL_REASONS:
+        for reason in REASONS:
             self.commands.labels("kill", reason)
-        for counter, values in ((self.retries, Action), (self.findings, FindingKind), (self.holds, Hold)):
-            for value in get_args(values):
+        kinds = [*FINDINGS, _OTHER_FINDING]
+        for counter, values in (
+            (self.retries, get_args(Action)),
+            (self.findings, kinds),
+            (self.holds, HOLDS),
+        ):
+            for value in values:
                 counter.labels(value)
 
     def count_published(self, commands: list[Command], findings: list[Finding], dead_letters: int) -> None:
@@ -55,7 +56,8 @@ class Meters:
             else:
                 self.retries.labels(command.action).inc()
         for finding in findings:
-            self.findings.labels(finding.kind).inc()
+            # A bridge chooses its notices' kinds, and must not be able to make series.
+            self.findings.labels(finding.kind if finding.kind in FINDINGS else _OTHER_FINDING).inc()
             if finding.by:
                 self.holds.labels(finding.by).inc()
 
@@ -84,7 +86,7 @@ class ShardMeter:
 
     @property
     def position(self) -> int | None:
-        """The next offset to fold. The transaction markers that end a fetch need no folding."""
+        """The next offset to process. The transaction markers that end a fetch need no processing."""
         committed, markers = self._committed, self._markers
         return markers.stop if committed is not None and committed in markers else committed
 
@@ -106,6 +108,6 @@ class ShardMeter:
         if self._committed is None:
             meters.takeover_time.observe(self.moved_at - self._started_at)
         self._committed = position
-        self.rows = {tag: store.get(tag) for tag in _SUMMARY_ROWS}
+        self.rows = {key: store.get(key) for key in SUMMARY_KEYS}
         meters.commit_time.observe(seconds)
         meters.events.inc(records)

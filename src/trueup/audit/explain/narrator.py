@@ -1,74 +1,55 @@
 """Turns what happens to a target's rows into the steps of its story."""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from trueup.audit.explain import wording
-from trueup.audit.explain.story import Ruling, Step, Target, Try
+from trueup.audit.explain.story import CommandStory, Step, Target, Try
 from trueup.audit.scope import stamp
 from trueup.core import Effects, Record
-from trueup.core.engine.context import Context
-from trueup.core.engine.job_context import JobContext
-from trueup.core.settings import Settings
-from trueup.core.state.attempts import Attempt
-from trueup.core.state.base import Condition, Row, Subject
-from trueup.core.state.jobs import Job, Placement, Slot
-from trueup.core.state.keys import name
-from trueup.core.state.nodes import WatchedNode
+from trueup.core.inspect import Doubt, ShardSummary, TaskView, View
 from trueup.messages import Ack, Command, Finding
-from trueup.messages.internal import AnyEvent, SettledSync
+from trueup.messages.internal import AnyEvent, Gate, SettledSync
 from trueup.messages.times import format_duration, to_millis
-
-DOUBT_PHASES = ("doubted", "overdue", "confirmed")
 
 
 class _Seen(NamedTuple):
     known: str
-    doubts: dict[str, Condition]
-    needs: list[str]
+    doubts: dict[str, Doubt]
+    commands: dict[str, str | None]
+    """Each one's id, and what holds it."""
 
 
-_NOTHING_SEEN = _Seen("", {}, [])
-
-
-def matters(target: Target, row: Row) -> bool:
-    if target.job is None:
-        return isinstance(row, WatchedNode) and row.node == target.node
-    if isinstance(row, Attempt):
-        return row.job == target.job and target.task in (None, row.task)
-    return target.task is None and isinstance(row, Job | Slot | Placement) and row.job == target.job
-
-
-def settings_for(state: Context, job: str | None) -> Settings:
-    if job is None or not isinstance(state, JobContext):
-        return state.settings
-    return state.settings_of(state.table.get(Job, Job.TAG + name(job)) or Job(job))
+_NOTHING_SEEN = _Seen("", {}, {})
 
 
 class Narrator:
     """A task's story has all that changed what was known. A job's leaves out the tasks that give no trouble."""
 
-    def __init__(self, target: Target, state: Context, most: int) -> None:
+    def __init__(
+        self, target: Target, name: str, shard: ShardSummary, most: int, gates: Iterable[Gate] = ()
+    ) -> None:
         self.steps: deque[Step] = deque(maxlen=most)
         self.left_out = 0
-        self.rulings: dict[str, Ruling] = {}
+        self.commands: dict[str, CommandStory] = {}
         self._target = target
-        self._state = state
+        self._shard, self._shard_name = shard, name
+        self._gates = {gate.number: gate for gate in gates}
         self._most = most
-        self._shard = f"{state.topic}-{state.partition}"
         self._seen: dict[bytes, _Seen] = {}
         self._last_told: dict[object, str] = {}
         self._record: Record | None = None
         self._cause_told = False
-        self._controls = state.controls.policy, state.controls.pauses
+        self._controls, self._health = shard.controls, shard.health
         self._node: str | None = None
         self._silent = False
         self._remark = ""
 
-    def remember(self, row: Subject) -> None:
+    def remember(self, key: bytes, row: View) -> None:
         """A row as a checkpoint has it."""
         if self._follows(row):
-            self._seen[row.key()] = seen = _seen_of(row)
+            self._seen[key] = seen = _seen_of(row)
             if seen.known:
                 self._add("known", f"At the checkpoint, {seen.known}", offset=None)
 
@@ -77,23 +58,23 @@ class Narrator:
 
     def record_arrives(self, record: Record) -> None:
         self._record, self._cause_told, self._remark = record, False, ""
-        event, state = record.event, self._state
-        if (
-            isinstance(event, SettledSync)
-            and isinstance(state, JobContext)
-            and (event.epoch or 0) > state.totals.epoch
-        ):
+        event = record.event
+        if isinstance(event, SettledSync) and (event.epoch or 0) > self._shard.epoch:
             self._remark = (
                 f". It has sent everything afresh as epoch {event.epoch}, so what it left out is dropped"
             )
 
     def record_done(self) -> None:
         assert self._record is not None
-        event, controls = self._record.event, (self._state.controls.policy, self._state.controls.pauses)
-        if isinstance(event, Ack) and (ruling := self.rulings.get(event.command)):
-            ruling.tries[-1].answers.append(f"{wording.answer(event)} at {stamp(self._state.log_time)}")
+        event, controls, health = self._record.event, self._shard.controls, self._shard.health
+        if isinstance(event, Ack) and (told := self.commands.get(event.command)):
+            told.tries[-1].answers.append(f"{wording.answer(event)} at {stamp(self._shard.time)}")
             self._tell_cause()
-        elif controls != self._controls:
+        elif (
+            controls != self._controls
+            or health.contested != self._health.contested
+            or (health.rules != self._health.rules and self.steps)
+        ):
             self._tell_cause()
         elif (subject := self._subject_of(event)) is not None:
             text = wording.tell(event, self._target.job, self._target.task)
@@ -101,81 +82,95 @@ class Narrator:
                 idle = event.type in ("intent", "status")
                 self._tell_cause(", which changes nothing" if idle else "")
             self._last_told[subject] = text
-        self._controls = controls
+        self._controls, self._health = controls, health
 
-    def see(self, rows: list[tuple[Any, bool]], effects: Effects) -> None:
-        closings = [self._see_row(row, exists) for row, exists in rows]
+    def see(self, rows: list[tuple[bytes, View, bool]], effects: Effects) -> None:
+        closings = [self._see_row(*each) for each in rows]
         for finding in effects.findings:
             if self._is_about_target(finding) and finding.kind != "unknown_task":
                 held = f"{finding.action or 'It'} is held by {finding.by}".capitalize()
                 lead = held if finding.by else f"Finding {finding.kind}"
-                self._tell("finding", f"{lead}{self._for(finding)}: {finding.why}")
+                self._tell(
+                    "finding", f"{lead}{self._for(finding)}: {finding.why}{wording.advice_on(finding)}"
+                )
         for command in effects.commands:
             if self._is_about_target(command):
                 self._see_command(command)
         for command_id in (each for closed in closings for each in closed):
-            if ruling := self.rulings.get(command_id):
-                ruling.closed_at = self._state.log_time
+            if told := self.commands.get(command_id):
+                told.closed_at = self._shard.time
                 self._tell(
-                    "command", f"The {ruling.command.action} {command_id} is closed, and is not sent again"
+                    "command", f"The {told.command.action} {command_id} is closed, and is not sent again"
                 )
                 # The story of one command ends with that command.
                 self._silent |= command_id == self._target.command
 
-    def _see_row(self, row: Subject, exists: bool) -> list[str]:
+    def _see_row(self, key: bytes, row: View, exists: bool) -> list[str]:
         """Returns the ids of the commands that have closed."""
-        key, who = row.key(), wording.name_of(row)
+        who = wording.name_of(row)
         before, after = self._seen.pop(key, _NOTHING_SEEN), _seen_of(row) if exists else _NOTHING_SEEN
         follows = exists and self._follows(row)
         if follows:
             self._seen[key] = after
         elif before is _NOTHING_SEEN:
             return []
-        if isinstance(row, Attempt) and self._target.task:
+        if isinstance(row, TaskView) and self._target.task:
             self._node = row.node
         if after.known != before.known:
             self._tell("known", f"Known: {after.known}" if exists else f"{who} is forgotten, being long over")
         self._see_doubts(who, before.doubts, after.doubts)
-        return [each for each in before.needs if each not in after.needs]
+        self._see_holds(row, before)
+        return [each for each in before.commands if each not in after.commands]
 
-    def _follows(self, row: Subject) -> bool:
+    def _follows(self, row: View) -> bool:
         """Most doubts end as soon as the scheduler's record arrives, and would drown a job's story."""
-        if (
-            self._target.task
-            or row.commands
-            or any(m.phase in ("overdue", "confirmed") for m in row.conditions.values())
-        ):
+        if self._target.task or row.commands or row.holds or any(doubt.confirmed for doubt in row.doubts):
             return True
-        if not isinstance(row, Attempt):
+        if not isinstance(row, TaskView):
             return False
-        failed = row.found == "lost" or row.outcome in ("failed", "killed")
-        return (row.wanted and failed) or (row.found == "alive" and row.want is None)
+        return row.verdict == "unknown" or (row.verdict == "missing" and row.state != "complete")
 
-    def _see_doubts(self, who: str, before: dict[str, Condition], after: dict[str, Condition]) -> None:
-        grace = self._state.settings.grace
-        for doubt, mark in after.items():
-            if doubt not in before and mark.since == self._state.log_time:
-                wait = f"Only a sync from {stamp(mark.since + grace)} on (grace is {format_duration(grace)})"
+    def _see_doubts(self, who: str, before: dict[str, Doubt], after: dict[str, Doubt]) -> None:
+        for name, doubt in after.items():
+            since, what = self._shard.broker_time(doubt.since), wording.doubt_of(name)
+            if name not in before and since == self._shard.time:
+                grace = self._shard.settings().grace
+                wait = f"Only a sync from {stamp(since + grace)} on (grace is {format_duration(grace)})"
+                self._tell("doubt", f"A doubt begins about {who}: {what}. {wait} confirms it")
+            if doubt.confirmed and before.get(name) != doubt:
                 self._tell(
-                    "doubt", f"A doubt begins about {who}: {wording.doubt_of(doubt)}. {wait} confirms it"
+                    "doubt", f"This sync confirms the doubt about {who} that began at {stamp(since)}: {what}"
                 )
-            if mark.phase == "confirmed" and before.get(doubt) != mark:
-                began = f"that began at {stamp(mark.since)}: {wording.doubt_of(doubt)}"
-                self._tell("doubt", f"This sync confirms the doubt about {who} {began}")
-        for doubt, mark in before.items():
-            if doubt not in after and mark.phase != "confirmed":
+        for name, doubt in before.items():
+            if name not in after and not doubt.confirmed:
                 self._tell("doubt", f"The doubt about {who} ends before any sync confirmed it")
 
+    def _see_holds(self, row: View, before: _Seen) -> None:
+        """A gate is told only once it may hold something of the target's. Its own finding names no task."""
+        for command in row.commands:
+            if command.held_by in (None, before.commands.get(command.id)):
+                continue
+            is_behind = command.held_by == "catching_up"
+            for gate in [each for each in self._gates.values() if self._shard.is_holding(each)]:
+                if (gate.control is None) == is_behind:
+                    self._tell("finding", wording.closing_of(self._gates.pop(gate.number)))
+            if is_behind:
+                self._tell(
+                    "finding", f"The {command.action} for {wording.name_of(row)} is held by catching_up"
+                )
+
     def _see_command(self, command: Command) -> None:
-        ruling = self.rulings.get(command.id)
-        if ruling is None:
-            settings = wording.settings_behind(command, settings_for(self._state, command.job))
-            ruling = self.rulings[command.id] = Ruling(command, wording.rule_of(command.reason), settings)
-            if len(self.rulings) > self._most:
-                del self.rulings[next(each for each in self.rulings if each != self._target.command)]
-        ruling.tries.append(Try(command.try_, to_millis(command.time), bool(command.force)))
+        told = self.commands.get(command.id)
+        if told is None:
+            settings = wording.settings_behind(command, self._shard.settings(command.job))
+            told = self.commands[command.id] = CommandStory(
+                command, wording.about(command.reason).wording, settings
+            )
+            if len(self.commands) > self._most:
+                del self.commands[next(each for each in self.commands if each != self._target.command)]
+        told.tries.append(Try(command.try_, to_millis(command.time), bool(command.force)))
         which = f"{command.action}{self._for(command)} [{command.id}]"
-        if len(ruling.tries) == 1:
+        if len(told.tries) == 1:
             self._tell("command", f"trueup sends {which}: {command.why}")
         else:
             self._tell(
@@ -188,10 +183,10 @@ class Narrator:
         target = self._target
         if event.type == "node_report":
             return (event.type, event.node) if event.node == self._node and event.tasks is None else None
-        if event.type == "job":
-            return event.type if event.job == target.job else None
-        if event.type == "group":
-            return (event.type, event.group) if event.job == target.job and not target.task else None
+        if event.type in ("job", "damaged_job", "reset"):
+            return "job" if event.job == target.job else None
+        if event.type in ("group", "damaged_group"):
+            return ("group", event.group) if event.job == target.job and not target.task else None
         named = getattr(event, "job", None), getattr(event, "task", None)
         return event.type if target.task and named == (target.job, target.task) else None
 
@@ -217,11 +212,7 @@ class Narrator:
     def _tell_cause(self, remark: str = "") -> None:
         record = self._record
         if record is None:
-            if (
-                not self.steps
-                or self.steps[-1].time != self._state.log_time
-                or self.steps[-1].offset is not None
-            ):
+            if not self.steps or self.steps[-1].time != self._shard.time or self.steps[-1].offset is not None:
                 self._add("timer", "A wait runs out", None)
         elif not self._cause_told:
             self._cause_told = True
@@ -233,12 +224,11 @@ class Narrator:
     def _add(self, kind: Any, text: str, offset: int | None) -> None:
         if not self._silent:
             self.left_out += len(self.steps) == self._most
-            self.steps.append(Step(self._state.log_time, self._shard, offset, kind, text))
+            self.steps.append(Step(self._shard.time, self._shard_name, offset, kind, text))
 
 
-def _seen_of(row: Subject) -> _Seen:
+def _seen_of(row: View) -> _Seen:
+    known = wording.known_of(row) if isinstance(row, TaskView) else ""
     return _Seen(
-        wording.known_of(row) if isinstance(row, Attempt) else "",
-        {doubt: mark for doubt, mark in row.conditions.items() if mark.phase in DOUBT_PHASES},
-        [need.id for need in row.commands],
+        known, {each.name: each for each in row.doubts}, {each.id: each.held_by for each in row.commands}
     )

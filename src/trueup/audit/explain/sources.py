@@ -1,27 +1,31 @@
 """Explains from Kafka or an export, and from plain events."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import cache, partial
+from itertools import islice
 from typing import cast
 
 from pydantic import ValidationError
 
 from trueup.audit.evidence import Evidence
 from trueup.audit.explain import targets
-from trueup.audit.explain.narrator import Narrator, matters
-from trueup.audit.explain.outlook import outlook, rows_of
+from trueup.audit.explain.current_state import describe
+from trueup.audit.explain.narrator import Narrator
 from trueup.audit.explain.story import Story, Target
-from trueup.audit.explain.watch import WatchedStage, WatchedTable
-from trueup.audit.replay import events_of, only_keeps_time, outputs_of, replaying
+from trueup.audit.explain.watch import Watch
+from trueup.audit.replay import only_keeps_time, outputs_of, replaying
 from trueup.audit.scope import stamp
-from trueup.core import ClusterStage, JobStage, MemoryStore, Pipeline, Stage, Table
-from trueup.core.engine.pipeline import MemoryShard
-from trueup.core.state.codec import decode_row
+from trueup.core import MemoryShard, MemoryStore, Pipeline, Record, Stage, Store, Table
+from trueup.core.inspect import Outlook, Selection, ShardSummary, WatchedTable, outlooks, read_view
 from trueup.errors import TrueupError
+from trueup.log.reading import read_record
 from trueup.messages import Command
 from trueup.messages.internal import AnyEvent
+from trueup.messages.versions import NEWEST_RULES
 
 MOST_STEPS = 200
+_MOST_ATTEMPTS = 3
 
 Events = Callable[[], Iterable[tuple[AnyEvent, int]]]
 
@@ -40,71 +44,114 @@ def explain(evidence: Evidence, what: str, job: str | None = None, most: int = M
     if shard.unusable:
         raise TrueupError(f"{target.title} is in {shard.name}, which cannot be replayed: {shard.unusable}")
 
-    with replaying(evidence, shard, partial(WatchedTable, matters=partial(matters, target))) as replay:
-        state, rest, unread = replay.stage.state, partial(replay.count_work, 1), 0
-        narrator = Narrator(target, state, most)
-        for row in rows_of(target, state):
-            narrator.remember(row)
-            rest()
-        watched = WatchedStage(replay.stage, cast(WatchedTable, state.table), narrator, rest)
+    with ExitStack() as stack:
+        replay = stack.enter_context(
+            replaying(evidence, shard, partial(WatchedTable, selection=target.selection))
+        )
+        narrator, unread = Narrator(target, shard.name, replay.summary, most, replay.gates), 0
+        for key in target.selection.keys(replay.store):
+            if view := read_view(key, replay.store.get(key)):
+                narrator.remember(key, view)
+        watch = Watch(replay.stage, cast(WatchedTable, replay.table), narrator, replay.count_work)
         for raw, record in replay.records():
             if manifest.until is not None and raw.time > manifest.until:
                 break
-            if raw.offset >= shard.folded:
+            if raw.offset >= shard.processed:
                 unread += not only_keeps_time(record)
             elif record is not None:
-                watched.step(record)
-                watched.take_effects()
+                watch.process(record)
+        replay.flush()
         notes = [f"The story breaks off: {replay.stopped}."] if replay.stopped else []
         if shard.checkpoint_time is not None:
             notes.append(f"The story begins at a checkpoint of {stamp(shard.checkpoint_time)}.")
         if unread:
-            notes.append(f"Later events in {shard.name} that no worker had folded yet: {unread:,}.")
-        lines = outlook(target, state, cache(partial(_mass_silence, evidence)), rest)
-        return _story(target, narrator, state.log_time, lines, notes)
+            notes.append(f"Later events in {shard.name} that no worker had processed yet: {unread:,}.")
+        if shard.hidden_since is not None:
+            notes.append(f"An open transaction hides its records from {stamp(shard.hidden_since)} on.")
+
+        @cache
+        def cluster() -> tuple[Stage, Store]:
+            """Replayed only if a node's silence matters."""
+            nodes = stack.enter_context(replaying(evidence, manifest.inputs[0]))
+            for _ in nodes.outputs():
+                pass
+            nodes.flush()
+            return nodes.stage, nodes.store
+
+        return _story(target, narrator, replay.stage, replay.store, cluster, notes)
 
 
-def explain_events(events: Events, what: str, job: str | None = None, most: int = MOST_STEPS) -> Story:
+def explain_events(
+    events: Events, what: str, job: str | None = None, most: int = MOST_STEPS, rules: int = NEWEST_RULES
+) -> Story:
     """As `explain`, for events with their times. `events` is called once for each pass over them."""
-    target = None
+    found = None
     if job is None and targets.looks_like_an_id(what):
-        plain = Pipeline()
-        target = _with_id((output for event, time in events() for output in plain.feed(event, time)), what)
-    target = target or targets.find(what, job, targets.names_in(event for event, _ in events()))
+        plain = Pipeline(rules=rules)
+        found = _with_id((output for event, time in events() for output in plain.feed(event, time)), what)
+    target = found or targets.find(what, job, targets.names_in(event for event, _ in events()))
     if target is None:
         raise targets.not_found(what, job)
-    found: Target = target
-    stages: dict[type[Stage], Stage] = {}
-    narrators: list[Narrator] = []
 
-    class WatchedLane(MemoryShard):
-        def __init__(self, build: Callable[[Table], Stage]) -> None:
-            self.store, self.offset = MemoryStore(), 0
-            self.table = table = WatchedTable(self.store, partial(matters, found))
-            self.stage = stage = cast(JobStage | ClusterStage, build(table))
-            stages[type(stage)] = stage
-            if isinstance(stage, ClusterStage) == (found.job is None):
-                narrators.append(Narrator(found, stage.state, most))
-                self.stage = cast(Stage, WatchedStage(stage, table, narrators[0]))
-
-    pipeline = Pipeline(shard=WatchedLane)
+    pipeline = Pipeline(shard=_CopiedShard, rules=rules)
+    copied = cast(_CopiedShard, pipeline.cluster if target.job is None else pipeline.journal[0])
+    table = WatchedTable(store := MemoryStore(), target.selection)
+    stage = copied.build(table)
+    stage.use_rules(rules)
+    narrator = Narrator(
+        target, "cluster-0" if target.job is None else "events-0", ShardSummary.following(stage), most
+    )
+    copied.watch = Watch(stage, table, narrator, lambda: None)
     for event, time in events():
         pipeline.feed(event, time)
-    cluster = cast(ClusterStage, stages[ClusterStage]).state
-    state = cluster if found.job is None else cast(JobStage, stages[JobStage]).state
-    lines = outlook(found, state, lambda: cluster.counters.mass_silence, lambda: None)
-    return _story(found, narrators[0], state.log_time, lines, [])
+    store.write(*table.flush())
+    pipeline.cluster.flush()
+    return _story(
+        target, narrator, stage, store, lambda: (pipeline.cluster.stage, pipeline.cluster.store), []
+    )
 
 
-def _story(target: Target, narrator: Narrator, now: int, lines: list[str], notes: list[str]) -> Story:
-    rulings = [ruling for each, ruling in narrator.rulings.items() if target.command in (None, each)]
-    if target.command and not rulings:
+class _CopiedShard(MemoryShard):
+    """All that a pipeline gives this shard, it also gives to a watched copy."""
+
+    def __init__(self, build: Callable[[Table], Stage]) -> None:
+        super().__init__(build)
+        self.build = build
+        self.watch: Watch | None = None
+
+    def process(self, record: Record) -> None:
+        super().process(record)
+        if self.watch:
+            self.watch.process(record)
+
+    def advance(self, time: int) -> None:
+        super().advance(time)
+        if self.watch:
+            self.watch.advance(self.offset, time)
+
+
+def _story(
+    target: Target,
+    narrator: Narrator,
+    stage: Stage,
+    store: Store,
+    cluster: Callable[[], tuple[Stage, Store]],
+    notes: list[str],
+) -> Story:
+    def node(name: str) -> Outlook | None:
+        return next(outlooks(*cluster(), Selection(node=name)), None)
+
+    summary, in_full = ShardSummary.following(stage), target.task is not None
+    rows = islice(outlooks(stage, store, target.selection), _MOST_ATTEMPTS if in_full else None)
+    lines = describe(rows, summary, cache(node), in_full=in_full)
+    commands = [told for each, told in narrator.commands.items() if target.command in (None, each)]
+    if target.command and not commands:
         notes.append(
             f"{target.command} was published, but nothing in this part of the log calls for it: run `trueup audit`."
         )
     if narrator.left_out:
         notes.append(f"Earlier steps left out: {narrator.left_out:,}. Raise --last to see them.")
-    return Story(target, list(narrator.steps), rulings, now, lines, notes)
+    return Story(target, list(narrator.steps), commands, summary.time, lines, notes)
 
 
 def _with_id(outputs: Iterable[object], wanted: str) -> Target | None:
@@ -133,16 +180,7 @@ def _names(evidence: Evidence, likely_job: str, *, only: bool) -> Iterator[targe
     shards = sorted(evidence.manifest.inputs[1:], key=lambda shard: shard.partition != home)
     for shard in shards[:1] if only else shards:
         for raw in evidence.read(shard.checkpoint):
-            row = decode_row(raw.key or b"", raw.value or b"")
-            yield getattr(row, "job", None), getattr(row, "task", None)
-        yield from targets.names_in(events_of(evidence, shard))
-
-
-def _mass_silence(evidence: Evidence) -> bool:
-    shard = evidence.manifest.inputs[0]
-    with replaying(evidence, shard) as replay:
-        for raw, record in replay.records():
-            if record is not None and raw.offset < shard.folded:
-                for _ in replay.fold(record):
-                    pass
-        return cast(ClusterStage, replay.stage).state.counters.mass_silence
+            if view := read_view(raw.key or b"", raw.value):
+                yield view.job, view.task
+        events = (read_record(raw.value, raw.headers)[0] for raw in evidence.read(shard.name))
+        yield from targets.names_in(filter(None, events))

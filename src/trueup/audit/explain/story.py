@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from trueup.core.inspect import Selection
 from trueup.messages import Command
 
 
@@ -13,6 +14,10 @@ class Target(NamedTuple):
     task: str | None = None
     node: str | None = None
     command: str | None = None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.job, self.task, self.node)
 
     @property
     def title(self) -> str:
@@ -40,7 +45,7 @@ class Try:
 
 
 @dataclass
-class Ruling:
+class CommandStory:
     """One command: its first try, the rule and the settings behind that, and every try."""
 
     command: Command
@@ -54,7 +59,7 @@ class Ruling:
 class Story:
     target: Target
     steps: list[Step]
-    rulings: list[Ruling]
+    commands: list[CommandStory]
     now: int
     """The log time at which the story ends."""
     outlook: list[str]

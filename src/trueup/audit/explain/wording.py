@@ -4,14 +4,32 @@ from typing import cast
 
 import orjson
 
-from trueup.core.settings import DURATIONS, Settings
-from trueup.core.state.attempts import Attempt
-from trueup.core.state.base import Subject
-from trueup.core.state.jobs import Job, Placement, Slot
-from trueup.messages import Ack, Command, Group, Intent, Pause, Policy, Status, events
-from trueup.messages.internal import AnyEvent, DamagedIntent, NodeReport, SettledSync
-from trueup.messages.reasons import HOLDS as HOLDS
-from trueup.messages.reasons import REASONS, Reason
+from trueup.core.inspect import JobView, PlacementView, SlotView, TaskView, View
+from trueup.messages import (
+    Ack,
+    Command,
+    Finding,
+    Group,
+    Intent,
+    NoticeEvent,
+    Pause,
+    Policy,
+    Reset,
+    Status,
+    events,
+)
+from trueup.messages.internal import (
+    AnyEvent,
+    DamagedGroup,
+    DamagedIntent,
+    DamagedJob,
+    Gate,
+    NodeReport,
+    SettledSync,
+    Upgrade,
+)
+from trueup.messages.reasons import FINDINGS, HOLDS, REASONS, ReasonInfo
+from trueup.messages.settings import SETTINGS, Settings
 from trueup.messages.text import clipped
 from trueup.messages.times import format_duration
 
@@ -30,12 +48,34 @@ _DOUBTS = {
 }
 
 
-def rule_of(reason: str) -> str:
-    return REASONS[cast(Reason, reason)].wording
+_UNKNOWN_REASON = ReasonInfo("This trueup does not know that reason.")
+
+
+def about(reason: str) -> ReasonInfo:
+    return cast(dict[str, ReasonInfo], REASONS).get(reason, _UNKNOWN_REASON)
+
+
+def held_by(hold: str) -> str:
+    return f"held by {hold}" + (f": {HOLDS[hold]}" if hold in HOLDS else "")
+
+
+def advice_on(finding: Finding) -> str:
+    """What to do about it, if the table of findings says."""
+    advice = cast(dict[str, str], FINDINGS).get(finding.kind, "").partition("; ")[2]
+    return f" ({advice})" if advice else ""
+
+
+def closing_of(gate: Gate) -> str:
+    if gate.control is None:
+        return "The worker finds that the shard is behind, and holds its commands until it has caught up"
+    what = (
+        f"a {gate.control.type} that is still on its way (offset {gate.control_offset} of the cluster topic)"
+    )
+    return f"The worker finds {what}, and holds what that covers: {tell(gate.control, None, None)}"
 
 
 def settings_behind(command: Command, settings: Settings) -> dict[str, str]:
-    names = [*REASONS[cast(Reason, command.reason)].settings, "patience", "retry", "max_tries"]
+    names = [*about(command.reason).settings, "patience", "retry", "max_tries"]
     names += ["force_after", "max_kills_per_minute"] if command.action == "kill" else []
     return {name: _setting(name, getattr(settings, name)) for name in names}
 
@@ -44,38 +84,36 @@ def doubt_of(name: str) -> str:
     return _DOUBTS.get(name, name.replace("_", " "))
 
 
-def name_of(row: Subject) -> str:
-    if isinstance(row, Attempt):
-        return task_name(row.task, row.number)
-    if isinstance(row, Slot):
-        return f"slot {row.number}"
-    if isinstance(row, Placement):
-        return f"the place on {row.node}"
-    return "the job" if isinstance(row, Job) else str(row.names().get("node"))
+def name_of(view: View) -> str:
+    if isinstance(view, TaskView):
+        return task_name(view.task, view.attempt)
+    if isinstance(view, SlotView):
+        return f"slot {view.slot}"
+    if isinstance(view, PlacementView):
+        return f"the place on {view.node}"
+    return "the job" if isinstance(view, JobView) else str(view.node)
 
 
 def task_name(task: str, attempt: int | None) -> str:
     return f"{task} (attempt {attempt})" if attempt else task
 
 
-def known_of(attempt: Attempt) -> str:
+def known_of(attempt: TaskView) -> str:
     on_node = f" on {attempt.node}" if attempt.node else ""
     if attempt.found == "alive":
         found = f"is {attempt.state}{on_node}"
     elif attempt.found == "ended":
-        found = f"has ended {attempt.outcome}" + (
-            f", yet is reported alive{on_node}" if attempt.zombie else ""
-        )
+        found = f"has ended {attempt.state}" + (f", yet is reported alive{on_node}" if attempt.zombie else "")
     elif attempt.found == "lost":
-        found = f"was not found{on_node}" if attempt.missing else f"is lost with its node {attempt.node}"
+        found = f"was not found{on_node}" if attempt.omitted else f"is lost with its node {attempt.node}"
     else:
         found = "has not been reported by any executor"
-    if attempt.exempt:
+    if attempt.unreadable:
         record = "the scheduler's record of it cannot be understood"
     elif attempt.want is None:
         record = "the scheduler has no record of it"
     else:
-        record = f"the scheduler has it {attempt.want}" + (" and on hold" if attempt.hold else "")
+        record = f"the scheduler has it {attempt.want}" + (" and on hold" if attempt.on_hold else "")
     return f"{name_of(attempt)} {found}; {record}"
 
 
@@ -95,7 +133,7 @@ def tell(event: AnyEvent, job: str | None, task: str | None) -> str:
             )
         case events.Job():
             verb = "deletes" if event.deleted else "stops" if event.stopped else "defines"
-            policy = event.policy and event.policy.model_dump(exclude_none=True)
+            policy = event.policy and event.policy.written()
             details = _details(kind=event.kind, count=event.count, surge=event.surge or None)
             return f"The scheduler {verb} the job" + (
                 "" if event.deleted else details + _policy(policy or {}, ", with")
@@ -107,7 +145,8 @@ def tell(event: AnyEvent, job: str | None, task: str | None) -> str:
         case SettledSync():
             if event.epoch is None:
                 return "A tick serves as a sync, since require_sync is off"
-            return "The scheduler syncs: all that it has decided is in the log"
+            contested = f". But {event.contested}" if event.contested else ""
+            return f"The scheduler syncs: all that it has decided is in the log{contested}"
         case Group():
             what = (
                 "is deleted"
@@ -116,11 +155,22 @@ def tell(event: AnyEvent, job: str | None, task: str | None) -> str:
             )
             return f"Group {event.group} {what}"
         case Policy():
-            given = event.model_dump(exclude_none=True, exclude={"type", "time", "seq", "at"})
-            return "The policy becomes" + (_policy(given, "") or " the defaults")
+            return "The policy becomes" + (_policy(event.written(), "") or " the defaults")
         case Pause():
             jobs = "all jobs" if event.jobs == "*" else event.jobs
             return f"{event.by or 'An operator'} {'pauses' if event.paused else 'resumes'} {jobs}{_quoted(event.why)}"
+        case DamagedJob() | DamagedGroup():
+            what = "the job" if isinstance(event, DamagedJob) else f"group {event.group}"
+            return f"The scheduler sends an unreadable definition of {what} ({event.cause})"
+        case Reset():
+            what = f"takes {event.job} up again" if event.job else f"resets the epoch to {event.epoch}"
+            return f"{event.by or 'An operator'} {what}{_quoted(event.why)}"
+        case NoticeEvent():
+            return f"A bridge {'withdraws' if event.cleared else 'gives'} the notice {event.kind}"
+        case Upgrade():
+            return f"The shard switches to version {event.rules} of the rules, and reviews all that it knows"
+        case Gate():
+            return "The shard has read all that the log held when its worker found it behind"
     if event.type == "start":
         return "A worker takes the partition over"
     return f"{event.key} sends its {event.type}" if event.key != event.type else f"A {event.type} arrives"
@@ -141,16 +191,14 @@ def _node_report(event: NodeReport, job: str | None, task: str | None) -> str:
 
 
 def _policy(given: dict[str, object], lead: str) -> str:
-    shown = (
-        f"{name}={_setting(name, round(value * 1000) if name in DURATIONS and isinstance(value, float) else value)}"
-        for name, value in given.items()
-    )
-    return f"{lead} {clipped(', '.join(shown), 400)}" if given else ""
+    shown = ", ".join(f"{name}={_setting(name, value)}" for name, value in given.items())
+    return f"{lead} {clipped(shown, 400)}" if given else ""
 
 
 def _setting(name: str, value: object) -> str:
-    if name in DURATIONS and isinstance(value, int):
-        return format_duration(value)
+    if name in SETTINGS and SETTINGS[name].is_duration and isinstance(value, int | float):
+        # A policy has seconds, and the settings in force have whole milliseconds.
+        return format_duration(value if isinstance(value, int) else round(value * 1000))
     return value if isinstance(value, str) else orjson.dumps(value).decode()
 
 

@@ -9,6 +9,7 @@ from trueup.bridges.sdk import counted
 from trueup.files.opening import Source
 from trueup.files.timeline import Timeline
 from trueup.messages.internal import AnyEvent
+from trueup.messages.versions import NEWEST, Rules
 
 # Files that begin with this many unreadable lines are of the wrong kind, and a pipe may never end.
 _MOST_HELD = 100
@@ -23,9 +24,11 @@ class ReplayInput:
         complain: Callable[[str], None],
         system: str | None = None,
         job_pattern: str | None = None,
+        rules: Rules = NEWEST,
     ) -> None:
+        self._rules = rules
         self._timeline = (
-            _EventFiles(sources, complain)
+            _EventFiles(sources, complain, rules)
             if system is None
             else Recording(bridge_for_files(system, job_pattern), sources, complain)
         )
@@ -41,7 +44,8 @@ class ReplayInput:
         self._lacked_sync = bool(run_for)
         for event, time in run_on(self._timeline, round(run_for * 1000), after):
             self._lacked_sync &= event.type != "sync"
-            yield event, time
+            if event.type != "notice" or self._rules.notices:
+                yield event, time
 
     def closing_lines(self) -> list[str]:
         """What was read, so that silence is not taken for health."""
@@ -59,8 +63,8 @@ class ReplayInput:
 class _EventFiles:
     """Complaints wait until some event is understood, so that a wrong file gets only one."""
 
-    def __init__(self, sources: Iterable[Source], complain: Callable[[str], None]) -> None:
-        self._timeline, self._complain = Timeline(sources, self._note), complain
+    def __init__(self, sources: Iterable[Source], complain: Callable[[str], None], rules: Rules) -> None:
+        self._timeline, self._complain = Timeline(sources, self._note, rules), complain
         self._held: list[str] = []
         self.count = 0
 

@@ -1,5 +1,6 @@
 """The state that both stages have, and the means to queue work and give effects."""
 
+from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -64,6 +65,8 @@ class Context:
         self.settings = cluster_settings(self.controls.policy)
         # No work is due before this. It only saves reads, so it is not stored.
         self.soonest = 0
+        # A dry run listens here for what a rule waits for: the earliest sync, the condition, and the action.
+        self.on_await_sync: Callable[[int, str, str | None], None] | None = None
 
     @property
     def log_time(self) -> int:

@@ -63,11 +63,13 @@ class Review:
         self.since(situation)
         return situation not in self.row.conditions
 
-    def await_sync(self, time: int) -> None:
+    def await_sync(self, time: int, situation: str = "", action: Action | None = None) -> None:
+        if situation and self.context.on_await_sync is not None:
+            self.context.on_await_sync(time, situation, action)
         if self._sync_due is None or time < self._sync_due:
             self._sync_due = time
 
-    def begun(self, situation: str, not_before: int = 0) -> bool:
+    def begun(self, situation: str, not_before: int = 0, action: Action | None = None) -> bool:
         """Whether a sync has come since the situation arose, and since `not_before`."""
         condition = self.row.conditions.get(situation) or Condition(self.context.event_time, "awaiting")
         if condition.phase == "awaiting" or self.log_time < not_before:
@@ -75,7 +77,7 @@ class Review:
             begins = sync_time is not None and sync_time >= earliest
             condition = Condition(condition.since, "begun" if begins else "awaiting")
             if not begins:
-                self.await_sync(earliest)
+                self.await_sync(earliest, situation, action)
         self._conditions[situation] = condition
         return condition.phase == "begun"
 
@@ -83,7 +85,7 @@ class Review:
         """The decision, if a sync has come `grace` or more after the doubt began."""
         condition = self.row.conditions.get(doubt) or Condition(self.log_time, "doubted")
         if condition.phase != "confirmed":
-            self.await_sync(condition.since + self.settings.grace)
+            self.await_sync(condition.since + self.settings.grace, doubt, decision.action)
         wait = max(_GRACES_UNTIL_OVERDUE * self.settings.grace, SECOND)
         if condition.phase == "doubted" and self.reached(condition.since + wait):
             condition = Condition(condition.since, "overdue")
@@ -94,7 +96,8 @@ class Review:
 
     def once_confirmed_from_sync(self, doubt: str, decision: Decision) -> Decision | None:
         """For a doubt that begins only at a sync."""
-        return self.once_confirmed(doubt, decision) if self.begun(f"{doubt}_noticed") else None
+        noticed = self.begun(f"{doubt}_noticed", action=decision.action)
+        return self.once_confirmed(doubt, decision) if noticed else None
 
     def report_held(self, by: Hold, why: str, decision: Decision | None = None) -> None:
         withheld = {"action": decision.action, "reason": decision.reason} if decision else {}

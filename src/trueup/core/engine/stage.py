@@ -25,6 +25,14 @@ class Stage(ABC):
         self._pinned = False
 
     @property
+    def context(self) -> Context:
+        """For `core.inspect`, as is `review`."""
+        return self._context
+
+    def review(self, row: Subject) -> None:
+        self._review(row)
+
+    @property
     def rules(self) -> Rules:
         return self._context.rules
 

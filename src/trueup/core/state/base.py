@@ -8,7 +8,6 @@ from trueup.core.state import keys
 from trueup.core.state.keys import Entry, name, rising
 from trueup.messages.events import BaseEvent
 from trueup.messages.fields import Action
-from trueup.messages.reasons import Hold, Reason
 from trueup.messages.times import to_micros
 
 
@@ -72,7 +71,8 @@ class OpenCommand(Struct, omit_defaults=True, gc=False):
     """A command that is called for, whether or not it has been sent."""
 
     action: Action
-    reason: Reason
+    # Any text, as is `held_by`, so that `status` can read the rows of a later release.
+    reason: str
     id: str
     since: int
     offset: int
@@ -81,7 +81,7 @@ class OpenCommand(Struct, omit_defaults=True, gc=False):
     last_try: int = 0
     tries_ended: bool = False
     failed_at: int | None = field(default=None, name="faltered_at")
-    held_by: Hold | None = None
+    held_by: str | None = None
     queue_place: int | None = None
     in_job_queue: bool = False
     resend: bool = False

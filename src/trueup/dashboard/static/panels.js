@@ -6,7 +6,7 @@ const VERDICTS = {
   agreed: "wanted, and alive",
   waiting: "wanted, and not yet reported",
   missing: "wanted, and not there",
-  unwanted: "alive against its record, surplus, or a zombie",
+  unwanted: "alive, though its record or a rule says that it should not be",
   unknown: "alive with no record",
   exempt: "alive, and left alone because its record cannot be trusted",
 };
@@ -16,11 +16,13 @@ export function draw(state) {
   const { status, query } = state;
   const none = (otherwise) => (query ? "None matches." : otherwise);
   glance(status);
+  list("#warnings", all(status.warnings), warning);
   list("#holds", state.holds, hold);
   list("#jobs", state.jobs, job, none("The scheduler has told of no job."));
   list("#tasks", state.tasks, task, none("None."));
   list("#nodes", state.nodes, node, none("No node is known."));
   list("#stuck", { total: status.commands.stuck, rows: status.stuck }, stuck);
+  list("#findings", all(status.findings ?? []), finding);
   list("#commands", state.commands, command, none("None has been sent."));
   const partitions = status.partitions.map((each) => ({ ...each, age: age(each.age), old: status.old.includes(each.name) }));
   fill($("#partitions .rows"), partitions, partition);
@@ -29,6 +31,8 @@ export function draw(state) {
   fill($("#ask"), query ? [query] : [], (what) =>
     el("span.faint", "Finished tasks and old commands are not listed. ", explainLink({ what }, `Look “${what}” up in the log`)));
 }
+
+const all = (rows) => ({ total: rows.length, rows });
 
 // With no `empty` text, an empty section is hidden.
 function list(selector, { total, rows }, build, empty) {
@@ -43,7 +47,7 @@ function list(selector, { total, rows }, build, empty) {
 }
 
 function glance(status) {
-  const { tasks, nodes, commands, workers, sync } = status;
+  const { tasks, nodes, commands, workers, sync, rules } = status;
   const drifted = DRIFTED.reduce((sum, name) => sum + tasks[name], 0);
   const calm = tasks.wanted || tasks.found ? "No drift" : "No tasks";
   setText($("#headline"), drifted ? `${plural(drifted, "task")} drifted, in ${plural(status.jobs_astray, "job")}` : calm);
@@ -55,11 +59,14 @@ function glance(status) {
 
   const lag = status.partitions.reduce((sum, each) => sum + each.lag, 0);
   const others = Object.entries(nodes).filter(([name, count]) => count && name !== "up");
+  const stale = Object.entries(status.stale);
   const figures = [
     ["Nodes", `${number(nodes.up)} up`, others.map(([name, count]) => `${number(count)} ${name}`).join(", "), nodes.down + nodes.unknown > 0],
     ["Commands", `${number(commands.open)} open`, `${number(commands.held)} held, ${number(commands.stuck)} stuck`, commands.stuck > 0],
     ["Last sync", sync.age === null ? "none yet" : `${age(sync.age)} ago`, sync.required ? "" : "ticks serve as syncs", sync.age === null || sync.age > 60],
     ["Workers", workers === null ? "unknown" : number(workers.length), `lag ${number(lag)}`, workers?.length === 0],
+    ["Rules", `version ${rules.version}`, rules.why ? `switch ${rules.state.replace("_", " ")}: ${rules.why}` : "", false],
+    ["Dropped as stale", number(stale.reduce((sum, [, count]) => sum + count, 0)), stale.map(([type, count]) => `${number(count)} ${type}`).join(", "), false],
   ];
   fill($("#figures"), figures, ([name, value, detail, alarming]) =>
     el(alarming ? "div.alarming" : "div", el("dt", name), el("dd", value), el("dd.faint", detail)));
@@ -82,6 +89,20 @@ function hold(row) {
       el("p", el("b", row.scope), `: ${row.why}${since}`),
       el("p.faint", `Lifted by ${row.lift}`, row.run && [": ", el("code", row.run)])),
     el("span.withheld", `${number(row.withheld)} withheld`));
+}
+
+function warning(row) {
+  return el("li", el("span.tag.kill", row.kind), el("div", el("p", row.why), el("p.faint", `What to do: ${row.advice}`)));
+}
+
+function finding(row) {
+  const subject = [row.job, row.task, row.node].filter(Boolean).join(" / ");
+  return el("li",
+    el("span.tag.held", row.kind),
+    el("div",
+      el("p", subject && [el("b", subject), ": "], row.why),
+      row.advice && el("p.faint", `What to do: ${row.advice}`)),
+    el("span.withheld", `${number(row.count)}, last at ${clock(row.time)}`));
 }
 
 function job(row) {

@@ -1,11 +1,11 @@
-"""Commands, findings and forwards as entries of the ledger."""
+"""Commands, findings and forwards in the form in which they are compared."""
 
 from typing import Any
 
 import orjson
 
 from trueup.audit.evidence import Input, Output, Raw
-from trueup.audit.ledger import Entry, Kind, content
+from trueup.audit.matching import Candidate, Kind, content
 from trueup.audit.scope import Scope
 from trueup.core import Forward
 from trueup.messages import Command, Finding, encode
@@ -22,17 +22,17 @@ _LATEST_TIME = (MAX_YEAR - 1970) * 365 * 86_400_000
 
 def called_for(
     output: Command | Finding, partition: int, shard: Input, offset: int, scope: Scope, required: bool
-) -> Entry:
+) -> Candidate:
     fields, time = orjson.loads(encode(output)), to_millis(output.time)
     digest, body = content(fields, key=output.key, partition=partition)
     in_scope = scope.has_time(time) and scope.has_job(output.job)
     place = shard.stage, shard.partition, offset
-    return Entry(
+    return Candidate(
         output.type, _identity(output.type, fields), False, digest, body, time, *place, in_scope, required
     )
 
 
-def published(raw: Raw, output: Output, not_before: int, scope: Scope) -> Entry:
+def published(raw: Raw, output: Output, not_before: int, scope: Scope) -> Candidate:
     """`not_before` is the latest timestamp so far in its partition, since a forger chooses the record's own."""
     kind: Kind = "command" if output.topic == "actions" else "finding"
     fields, key = _parsed(raw.value), None if raw.key is None else raw.key.decode(errors="backslashreplace")
@@ -45,30 +45,30 @@ def published(raw: Raw, output: Output, not_before: int, scope: Scope) -> Entry:
     digest, body = content(fields, key=key, partition=output.partition)
     place = output.topic, output.partition, raw.offset
     time = appended if claimed is None else claimed
-    return Entry(kind, identity, True, digest, body, time, *place, in_time and in_jobs)
+    return Candidate(kind, identity, True, digest, body, time, *place, in_time and in_jobs)
 
 
-def forward_made(forward: Forward, shard: Input, raw: Raw, scope: Scope) -> Entry:
+def forward_made(forward: Forward, shard: Input, raw: Raw, scope: Scope) -> Candidate:
     origin = forward.origin
     digest, body = content(orjson.loads(encode(forward.event)), origin_time=origin.time)
     identity = _forward_identity(origin, f"{forward.topic}-{forward.partition}")
     place = shard.stage, shard.partition, raw.offset
     required = raw.offset < shard.settled
-    return Entry(
+    return Candidate(
         "forward", identity, False, digest, body, raw.time, *place, scope.has_time(raw.time), required
     )
 
 
-def forward_received(origin: Origin, shard: Input, raw: Raw, scope: Scope) -> Entry:
+def forward_received(origin: Origin, shard: Input, raw: Raw, scope: Scope) -> Candidate:
     digest, body = content(_parsed(raw.value), origin_time=origin.time)
     place = shard.stage, shard.partition, raw.offset
     identity = _forward_identity(origin, shard.name)
-    return Entry("forward", identity, True, digest, body, raw.time, *place, scope.has_time(raw.time))
+    return Candidate("forward", identity, True, digest, body, raw.time, *place, scope.has_time(raw.time))
 
 
-def forward_route(entry: Entry) -> tuple[str, str, tuple[int, int]]:
+def forward_route(candidate: Candidate) -> tuple[str, str, tuple[int, int]]:
     """The shards that send and receive it, and its offset and index at the sender."""
-    sender, receiver, offset, index = entry.identity.split()
+    sender, receiver, offset, index = candidate.identity.split()
     return sender, receiver, (int(offset), int(index))
 
 

@@ -19,8 +19,8 @@ RESULTS = ("matched", "missing", "unexpected", "altered")
 _LONGEST_BODY = 4000
 
 
-class Entry(NamedTuple):
-    """One side's word on one record. Entries with the same kind and identity are about the same thing."""
+class Candidate(NamedTuple):
+    """A record that is called for, or one that was published. Those with the same kind and identity are compared."""
 
     kind: Kind
     identity: str
@@ -60,57 +60,59 @@ def content(fields: Any, **envelope: object) -> tuple[bytes, bytes]:
     return digest, body
 
 
-class Ledger:
+class Matcher:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.counts: dict[Kind, Counter[str]] = {kind: Counter(dict.fromkeys(RESULTS, 0)) for kind in KINDS}
         database.define(
-            f"CREATE TABLE entries ({_columns(Entry._fields)});"
+            f"CREATE TABLE candidates ({_columns(Candidate._fields)});"
             f"CREATE TABLE differences ({_columns(Difference._fields)})"
         )
 
-    def add(self, entry: Entry) -> None:
-        self._database.insert("entries", *entry)
+    def add(self, candidate: Candidate) -> None:
+        self._database.insert("candidates", *candidate)
 
-    def entries(self) -> Iterator[Iterator[Entry]]:
+    def candidates(self) -> Iterator[Iterator[Candidate]]:
         """Those about each thing together, the called-for first."""
-        rows = self._database.query("SELECT * FROM entries ORDER BY kind, identity, published, rowid")
-        return (map(Entry._make, group) for _, group in groupby(rows, itemgetter(0, 1)))
+        rows = self._database.query("SELECT * FROM candidates ORDER BY kind, identity, published, rowid")
+        return (map(Candidate._make, group) for _, group in groupby(rows, itemgetter(0, 1)))
 
-    def match(self, entries: Iterator[Entry]) -> None:
-        expected: list[Entry] = []
-        unmet: list[Entry] = []
+    def match(self, candidates: Iterator[Candidate]) -> None:
+        expected: list[Candidate] = []
+        unmet: list[Candidate] = []
         altered = 0
-        for entry in entries:
-            if not entry.published:
-                expected.append(entry)
-                unmet.append(entry)
-            elif twin := next((each for each in unmet if each.digest == entry.digest), None):
+        for candidate in candidates:
+            if not candidate.published:
+                expected.append(candidate)
+                unmet.append(candidate)
+            elif twin := next((each for each in unmet if each.digest == candidate.digest), None):
                 unmet.remove(twin)
-                self.counts[entry.kind]["matched"] += twin.in_scope
+                self.counts[candidate.kind]["matched"] += twin.in_scope
             elif not expected:
-                self._differ("unexpected", entry, "nothing in the log calls for it", None)
-            elif any(each.digest == entry.digest for each in expected):
+                self._differ("unexpected", candidate, "nothing in the log calls for it", None)
+            elif any(each.digest == candidate.digest for each in expected):
                 # A sender that fails before it commits makes its forwards again, and the receiver drops them.
-                if entry.kind != "forward":
-                    self._differ("unexpected", entry, "it is a second copy", expected[0])
+                if candidate.kind != "forward":
+                    self._differ("unexpected", candidate, "it is a second copy", expected[0])
             else:
                 altered += 1
-                self._differ("altered", entry, _changes(expected[0].body, entry.body), expected[0])
-        for entry in unmet[altered:]:
-            if entry.required:
-                self._differ("missing", entry, "this record calls for it, and it is not on its topic", entry)
+                self._differ("altered", candidate, _changes(expected[0].body, candidate.body), expected[0])
+        for candidate in unmet[altered:]:
+            if candidate.required:
+                self._differ(
+                    "missing", candidate, "this record calls for it, and it is not on its topic", candidate
+                )
 
     def differences(self) -> Iterator[Difference]:
         rows = self._database.query("SELECT * FROM differences ORDER BY time, topic, partition, offset")
         return map(Difference._make, rows)
 
-    def _differ(self, result: str, entry: Entry, detail: str, expected: Entry | None) -> None:
-        if entry.in_scope or (result == "altered" and expected and expected.in_scope):
-            self.counts[entry.kind][result] += 1
-            place = entry.time, entry.topic, entry.partition, entry.offset
-            bodies = expected and expected.body, entry.body if entry.published else None
-            self._database.insert("differences", result, entry.kind, *place, detail, *bodies)
+    def _differ(self, result: str, candidate: Candidate, detail: str, expected: Candidate | None) -> None:
+        if candidate.in_scope or (result == "altered" and expected and expected.in_scope):
+            self.counts[candidate.kind][result] += 1
+            place = candidate.time, candidate.topic, candidate.partition, candidate.offset
+            bodies = expected and expected.body, candidate.body if candidate.published else None
+            self._database.insert("differences", result, candidate.kind, *place, detail, *bodies)
 
 
 def _columns(names: tuple[str, ...]) -> str:

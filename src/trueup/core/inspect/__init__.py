@@ -1,0 +1,57 @@
+"""What the core knows and what it waits for, for everything that shows it to people. It changes nothing.
+
+Nothing here restates a rule. A view holds what the last review left in a row, and an outlook comes from reviewing
+a copy of that row again. Times are log time: `ShardSummary.broker_time` converts them for showing.
+"""
+
+from trueup.core.inspect.controls import CONTROLS_KEY, ControlsView, Setting, read_controls
+from trueup.core.inspect.drift import Drift, drift_of, tally_of
+from trueup.core.inspect.dry_run import Outlook, SyncWait, outlooks
+from trueup.core.inspect.selecting import Selection, WatchedTable
+from trueup.core.inspect.summary import PROGRESS_KEY, SUMMARY_KEYS, ShardSummary
+from trueup.core.inspect.views import (
+    CommandView,
+    Doubt,
+    JobView,
+    NodeView,
+    PlacementView,
+    SlotView,
+    TaskView,
+    View,
+    job_key,
+    node_keys,
+    read_node_state,
+    read_view,
+)
+from trueup.core.state.shard import PauseRule
+
+__all__ = [
+    "CONTROLS_KEY",
+    "PROGRESS_KEY",
+    "SUMMARY_KEYS",
+    "CommandView",
+    "ControlsView",
+    "Doubt",
+    "Drift",
+    "JobView",
+    "NodeView",
+    "Outlook",
+    "PauseRule",
+    "PlacementView",
+    "Selection",
+    "Setting",
+    "ShardSummary",
+    "SlotView",
+    "SyncWait",
+    "TaskView",
+    "View",
+    "WatchedTable",
+    "drift_of",
+    "job_key",
+    "node_keys",
+    "outlooks",
+    "read_controls",
+    "read_node_state",
+    "read_view",
+    "tally_of",
+]

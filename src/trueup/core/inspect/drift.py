@@ -1,0 +1,48 @@
+"""Wanted against found, for a job."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from trueup.core.inspect.views import JobView, PlacementView, SlotView, TaskView, View
+
+
+class Drift(NamedTuple):
+    wanted: int = 0
+    found: int = 0
+    agreed: int = 0
+    """Wanted, and alive."""
+    waiting: int = 0
+    """Wanted, and not yet reported."""
+    missing: int = 0
+    unwanted: int = 0
+    """Alive, though its record or a rule says that it should not be."""
+    unknown: int = 0
+    """Alive with no record."""
+    exempt: int = 0
+    """Alive, and left alone because its record cannot be trusted."""
+
+    @property
+    def drifted(self) -> int:
+        return self.missing + self.unwanted + self.unknown + self.exempt
+
+
+def tally_of(view: View) -> str | None:
+    """What this adds to its job's tally."""
+    if isinstance(view, TaskView):
+        return None if view.verdict == "over" else view.verdict
+    if isinstance(view, SlotView):
+        return "done" if view.done else None
+    return "missing" if isinstance(view, PlacementView) else None
+
+
+def drift_of(job: JobView | None, tally: Counter[str]) -> Drift:
+    agreed, waiting, missing = tally["agreed"], tally["waiting"], tally["missing"]
+    if job is not None and job.stopped:
+        wanted = missing = waiting = 0
+    elif job is not None and job.count is not None:
+        wanted = max(0, job.count - tally["done"])
+        missing = max(0, wanted - agreed - waiting - tally["exempt"])
+    else:
+        wanted = agreed + waiting + missing
+    others = tally["unwanted"], tally["unknown"], tally["exempt"]
+    return Drift(wanted, agreed + sum(others), agreed, waiting, missing, *others)

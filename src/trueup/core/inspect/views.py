@@ -1,0 +1,209 @@
+"""A task, job, slot or node, as its last review left it."""
+
+from typing import Any, Literal, NamedTuple, cast
+
+from msgspec import Struct
+
+from trueup.core.state.attempts import Attempt, Found
+from trueup.core.state.base import OpenCommand, Row, Subject
+from trueup.core.state.codec import decode_row
+from trueup.core.state.jobs import Job, Placement, Slot
+from trueup.core.state.keys import name
+from trueup.core.state.nodes import REACHABLE, Node, WatchedNode
+from trueup.messages.fields import NodeState
+from trueup.messages.reasons import HOLDS, REASONS
+
+Verdict = Literal["agreed", "waiting", "missing", "unwanted", "unknown", "exempt", "closing", "over"]
+
+_VIEWED_TAGS = frozenset(kind.TAG for kind in (Attempt, Job, Slot, Placement, WatchedNode))
+_DOUBT_REASONS = frozenset(reason for reason, about in REASONS.items() if about.doubt)
+
+
+class CommandView(NamedTuple):
+    id: str
+    action: str
+    reason: str
+    state: Literal["open", "held", "stuck"]
+    held_by: str | None
+    since: int
+    tries: int
+    first_try: int
+    last_try: int
+
+
+class Doubt(NamedTuple):
+    name: str
+    since: int
+    confirmed: bool
+
+
+class View(Struct, frozen=True, gc=False):
+    job: str | None
+    task: str | None
+    node: str | None
+    commands: tuple[CommandView, ...]
+    doubts: tuple[Doubt, ...]
+    holds: tuple[str, ...]
+    """The holds that act before there is a command to hold."""
+
+
+class TaskView(View, frozen=True):
+    """One attempt of a task."""
+
+    job: str
+    task: str
+    attempt: int
+    verdict: Verdict
+    want: str | None
+    on_hold: bool
+    found: Found
+    state: str | None
+    """What it was last reported as: its outcome, if it has one."""
+    omitted: bool
+    """Its node has looked for it and not found it."""
+    zombie: bool
+    unreadable: bool
+    reused: bool
+
+    @property
+    def is_alive(self) -> bool:
+        return self.found == "alive" or self.zombie
+
+
+class JobView(View, frozen=True):
+    job: str
+    declared: bool
+    stopped: bool
+    count: int | None
+    active: int
+    attempts: int
+    policy: dict[str, Any] | None
+    set_aside: bool
+    unreadable: bool
+
+
+class SlotView(View, frozen=True):
+    job: str
+    slot: int
+    done: bool
+    gave_up: bool
+    failures_in_a_row: int
+
+
+class PlacementView(View, frozen=True):
+    """A node that lacks a group's job."""
+
+    job: str
+    node: str
+
+
+class NodeView(View, frozen=True):
+    node: str
+    state: NodeState | None
+    since: int
+    heard_at: int | None
+    """None for a node that sends no heartbeats."""
+    labels: dict[str, str]
+
+    @property
+    def is_reachable(self) -> bool:
+        return self.state in REACHABLE
+
+
+def read_view(key: bytes, value: bytes | None) -> View | None:
+    """The view of a stored row. None if it is deleted, or is only the core's bookkeeping."""
+    return view_of(decode_row(key, value)) if value is not None and key[:1] in _VIEWED_TAGS else None
+
+
+def job_key(job: str) -> bytes:
+    return Job.TAG + name(job)
+
+
+def node_keys(node: str) -> tuple[bytes, bytes]:
+    """Its row in the cluster stage, and its copy in each job stage."""
+    return WatchedNode.TAG + name(node), Node.TAG + name(node)
+
+
+def read_node_state(key: bytes, value: bytes) -> NodeState | None:
+    """From either of those rows."""
+    return cast(WatchedNode | Node, decode_row(key, value)).state
+
+
+def view_of(row: Row) -> View | None:
+    match row:
+        case Attempt():
+            commands, doubts, holds = _pending(row)
+            return TaskView(
+                row.job, row.task, row.node, commands, doubts, holds, row.number, _verdict(row, holds), row.want,
+                row.hold, row.found, row.outcome or row.state, row.missing, row.zombie, row.exempt, row.reused,
+            )  # fmt: skip
+        case Job():
+            definition = row.declared, row.stopped, row.count
+            return JobView(
+                row.job,
+                None,
+                None,
+                *_pending(row),
+                *definition,
+                row.active,
+                row.attempts,
+                row.policy,
+                row.set_aside,
+                row.unreadable,
+            )
+        case Slot():
+            failures = 0 if row.vacancy is None else row.failures_in_a_row
+            return SlotView(row.job, None, None, *_pending(row), row.number, row.done, row.gave_up, failures)
+        case Placement():
+            return PlacementView(row.job, None, row.node, *_pending(row))
+        case WatchedNode():
+            heard_at = row.heard_at if row.sends_heartbeats else None
+            return NodeView(
+                None, None, row.node, *_pending(row), row.state, row.state_since, heard_at, row.labels or {}
+            )
+    return None
+
+
+def _pending(row: Subject) -> tuple[tuple[CommandView, ...], tuple[Doubt, ...], tuple[str, ...]]:
+    if not (row.commands or row.conditions):
+        return (), (), ()
+    doubts = tuple(
+        Doubt(doubt, each.since, each.phase == "confirmed")
+        for doubt, each in row.conditions.items()
+        if each.phase in ("doubted", "overdue", "confirmed")
+    )
+    holds = tuple(condition for condition in row.conditions if condition in HOLDS)
+    overdue = any(each.phase == "overdue" for each in row.conditions.values())
+    return tuple(map(_command, row.commands)), doubts, holds + ("no_sync",) * overdue
+
+
+def _command(command: OpenCommand) -> CommandView:
+    held_by = None if command.tries_ended else command.held_by
+    return CommandView(
+        command.id, command.action, command.reason, "stuck" if command.tries_ended else "held" if held_by else "open",
+        held_by, command.since, command.tries, command.first_try, command.last_try,
+    )  # fmt: skip
+
+
+def _verdict(attempt: Attempt, holds: tuple[str, ...]) -> Verdict:
+    if attempt.found == "alive" or attempt.zombie:
+        if attempt.left_alone:
+            return "exempt"
+        if attempt.want is None and not (attempt.zombie or attempt.surplus):
+            return "unknown"
+        return "agreed" if attempt.wanted and not _is_being_removed(attempt) else "unwanted"
+    if attempt.wanted and attempt.found != "unseen":
+        return "missing"
+    if attempt.wanted:
+        return "closing" if _is_being_removed(attempt) else "waiting"
+    unsettled = attempt.want not in (None, "finished") or attempt.contribution.may_be_running
+    return "closing" if unsettled or attempt.commands or holds else "over"
+
+
+def _is_being_removed(attempt: Attempt) -> bool:
+    """The rules have called for that, or wait for a sync to. Such a doubt is named after its reason."""
+    if not (attempt.commands or attempt.conditions):
+        return False
+    return any(command.action in ("kill", "cancel") for command in attempt.commands) or any(
+        condition.removesuffix("_noticed") in _DOUBT_REASONS for condition in attempt.conditions
+    )

@@ -1,0 +1,150 @@
+"""The workers' committed state, summed up in memory. Each change costs the same however much is kept."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from trueup.core.inspect import (
+    Drift,
+    JobView,
+    NodeView,
+    ShardSummary,
+    TaskView,
+    View,
+    drift_of,
+    read_view,
+    tally_of,
+)
+from trueup.log.changelog_reader import ChangelogReader
+from trueup.log.shards import Shard
+from trueup.operate.link import CLUSTER, Link, Tail
+
+K = TypeVar("K", bound=Hashable)
+OnProgress = Callable[[float], None]
+
+
+@asynccontextmanager
+async def follow_state(link: Link, on_progress: OnProgress, wait_ms: int = 20) -> AsyncIterator["State"]:
+    """The state is up to date when the block begins. Until then `on_progress` is told the share that is read."""
+    async with link.tail(await link.starts(map(link.changelog, link.shards)), wait_ms) as tail:
+        state = State(link, tail)
+        await state.catch_up(on_progress)
+        # What was committed during a long read would otherwise look like the workers' lag.
+        await state.catch_up()
+        yield state
+
+
+class State:
+    def __init__(self, link: Link, tail: Tail) -> None:
+        self.shards = {shard: ChangelogReader(shard, link.changelog(shard).topic) for shard in link.shards}
+        self.nodes: dict[str, NodeView] = {}
+        self.jobs: dict[str, JobView] = {}
+        self.tasks: dict[bytes, TaskView] = {}
+        self.drifted: dict[bytes, TaskView] = {}
+        self.stuck: dict[bytes, tuple[Shard, View]] = {}
+        self.alive_on: Counter[str | None] = Counter()
+        self.commands: Counter[tuple[str, str, str]] = Counter()
+        """By state, action and reason."""
+        self.held: Counter[tuple[str, str | None]] = Counter()
+        """By hold, and by the job or node for which that is lifted."""
+        self._link, self._tail = link, tail
+        self._moved_at = dict.fromkeys(link.shards, time.monotonic())
+        self._others: dict[bytes, View] = {}
+        self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._drifts: dict[str, Drift] = {}
+        self._changed_jobs: set[str] = set()
+
+    @property
+    def cluster(self) -> ShardSummary:
+        return self.shards[CLUSTER].summary
+
+    @property
+    def summaries(self) -> dict[Shard, ShardSummary]:
+        return {shard: changelog.summary for shard, changelog in self.shards.items()}
+
+    def age(self, shard: Shard) -> float | None:
+        """Seconds. The second measure still tells the truth when this machine's clock is behind Kafka's."""
+        reached = self.shards[shard].summary.time
+        return (
+            max(time.time() - reached / 1000, time.monotonic() - self._moved_at[shard]) if reached else None
+        )
+
+    def own_policy(self, job: str | None) -> dict[str, object] | None:
+        return self.jobs[job].policy if job in self.jobs else None
+
+    def drifts(self) -> dict[str, Drift]:
+        for name in self._changed_jobs:
+            job, tally = self.jobs.get(name), self._tallies[name]
+            if tally or (job is not None and job.declared):
+                self._drifts[name] = drift_of(job, tally)
+            else:
+                self._drifts.pop(name, None)
+            if not tally:
+                del self._tallies[name]
+        self._changed_jobs.clear()
+        return self._drifts
+
+    async def catch_up(self, on_progress: OnProgress = lambda _: None) -> None:
+        shards = {self._link.changelog(shard): shard for shard in self.shards}
+        ends = await self._link.ends(shards)
+        total = await self._tail.left(ends)
+        async for batches in self._tail.until(ends):
+            for partition, records in batches.items():
+                shard = shards[partition]
+                if rows := self.shards[shard].read(records):
+                    self._moved_at[shard] = time.monotonic()
+                for key, value in rows.items():
+                    self._put(shard, key, read_view(key, value))
+            on_progress(1 - await self._tail.left(ends) / total)
+
+    def _put(self, shard: Shard, key: bytes, view: View | None) -> None:
+        if old := self.tasks.get(key) or self._others.get(key):
+            if old == view:
+                return
+            self._count(old, -1)
+            for kept in (self.tasks, self.drifted, self.stuck, self._others):
+                kept.pop(key, None)
+            if isinstance(old, JobView):
+                del self.jobs[old.job]
+            elif isinstance(old, NodeView):
+                del self.nodes[old.node]
+        if view is None:
+            return
+        if isinstance(view, JobView):
+            self.jobs[view.job] = view
+        elif isinstance(view, NodeView):
+            self.nodes[view.node] = view
+        elif not (tally_of(view) or view.commands or view.holds):
+            return
+        if isinstance(view, TaskView):
+            self.tasks[key] = view
+            if view.verdict not in ("agreed", "waiting", "closing"):
+                self.drifted[key] = view
+        else:
+            self._others[key] = view
+        if any(command.state == "stuck" for command in view.commands):
+            self.stuck[key] = shard, view
+        self._count(view, 1)
+
+    def _count(self, view: View, sign: int) -> None:
+        if view.job is not None:
+            self._changed_jobs.add(view.job)
+            if tally := tally_of(view):
+                _add(self._tallies[view.job], tally, sign)
+        if isinstance(view, TaskView) and view.is_alive:
+            _add(self.alive_on, view.node, sign)
+        for command in view.commands:
+            _add(self.commands, (command.state, command.action, command.reason), sign)
+            if command.held_by:
+                _add(self.held, (command.held_by, view.job), sign)
+        for hold in view.holds:
+            _add(self.held, (hold, view.node if hold == "not_fenced" else view.job), sign)
+
+
+def _add(counter: Counter[K], key: K, sign: int) -> None:
+    if total := counter[key] + sign:
+        counter[key] = total
+    else:
+        del counter[key]
