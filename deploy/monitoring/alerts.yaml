@@ -109,3 +109,78 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Some jobs have been paused for four hours.
+
+      - alert: TrueupJobSetAside
+        expr: sum by (prefix) (trueup_jobs_set_aside) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: The rules have failed on a job, which gets no commands until it is reset.
+
+      - alert: TrueupEpochInDoubt
+        expr: |
+          max by (prefix) (trueup_hold_in_force{hold="stale_epoch"}) == 1
+          or sum by (prefix) (increase(trueup_holds_total{hold="stale_epoch"}[30m])) > 0
+          or sum by (prefix) (increase(trueup_findings_total{kind="stale_epoch"}[30m])) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: It is not clear which epoch is the scheduler's. Records are ignored, or kills are held.
+
+      - alert: TrueupCatchingUp
+        expr: max by (prefix) (trueup_hold_in_force{hold="catching_up"}) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: For five minutes some shard has held its commands because it is behind.
+
+      - alert: TrueupOpenTransaction
+        expr: |
+          max by (prefix, shard) (trueup_hidden_records) > 0
+          and max by (prefix, shard) (trueup_lag_seconds) > 30
+          and max by (prefix, shard) (trueup_lag_records) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: A producer has left a transaction open, and a shard cannot read past it.
+
+      - alert: TrueupClockWrong
+        expr: |
+          max by (prefix) (trueup_clock_ahead_seconds) > 60
+          or sum by (prefix) (increase(trueup_findings_total{kind="clock_stepped"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A broker's clock has stepped back, or is over a minute ahead of a worker's.
+
+      - alert: TrueupSwitchUnfinished
+        expr: min by (prefix) (trueup_rules_version) < max by (prefix) (trueup_rules_version)
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: For 15 minutes some shards have followed older rules than others.
+
+      - alert: TrueupDisruptionBudgetSpent
+        expr: sum by (prefix) (increase(trueup_holds_total{hold="disruption_budget"}[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A job's kills, requeues or cancels are waiting for its budget.
+
+      - alert: TrueupUnreadableDefinition
+        expr: sum by (prefix) (increase(trueup_holds_total{hold="unreadable_definition"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Commands are held because the latest definition of a job or group is unreadable.
+
+      - alert: TrueupFencedNodeAlive
+        expr: sum by (prefix) (increase(trueup_findings_total{kind="fenced_node_alive"}[30m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: A node that was declared gone still speaks, so its work may be running twice.
+
+      - alert: TrueupFindingNeedsALook
+        expr: |
+          sum by (prefix, kind) (
+            increase(trueup_findings_total{kind=~"outcome_conflict|replaced_alive|node_unheard|unknown_setting|notice"}[30m])
+          ) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: trueup has found something that only a person can put right.

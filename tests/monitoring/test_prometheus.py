@@ -41,6 +41,12 @@ HEALTHY = {
     "dead_letters_total{}": "7x300",
     'hold_in_force{hold="shadow"}': "1x300",
     'hold_in_force{hold="pause"}': "1x100 0x200",
+    'hold_in_force{hold="catching_up"}': "1x3 0x297",
+    "hidden_records{}": "3x300",
+    "jobs_set_aside{}": "0x300",
+    "clock_ahead_seconds{}": "2x300",
+    'rules_version{shard="cluster-0"}': "1x100 2x200",
+    'rules_version{shard="events-0"}': "1x104 2x196",
 }
 NO_OWNERS = {name: "_" for name in HEALTHY if "owner" in name}
 # The alert, the minute at which it alone fires, and what differs from health.
@@ -51,7 +57,7 @@ TROUBLES = [
     ("TrueupShardWithoutOwner", 10, NO_OWNERS),
     ("TrueupWorkerStuck", 10, {'worker_state{state="stuck"}': "0x7 1 0x9"}),
     ("TrueupWorkerNotReady", 20, {'worker_state{state="ready"}': "0x20"}),
-    ("TrueupBehind", 10, {"lag_seconds{}": "0+60x20"}),
+    ("TrueupBehind", 10, {"lag_seconds{}": "0+60x20", "lag_records{}": "0+99x20"}),
     ("TrueupSlowCommits", 20, {'commit_seconds_bucket{le="1"}': "0+80x20"}),
     ("TrueupNoSync", 10, {"sync_age_seconds{}": "0+60x20"}),
     ("TrueupNoSync", 10, {"sync_age_seconds{}": "+Inf " * 20}),
@@ -63,6 +69,18 @@ TROUBLES = [
     ("TrueupCommandsStuck", 10, {'findings_total{kind="stuck"}': "0x8 1x9"}),
     ("TrueupDeadLetters", 10, {"dead_letters_total{}": "0x8 1x9"}),
     ("TrueupLeftPaused", 250, {'hold_in_force{hold="pause"}': "1x300"}),
+    ("TrueupJobSetAside", 10, {"jobs_set_aside{}": "1x20"}),
+    ("TrueupEpochInDoubt", 10, {'hold_in_force{hold="stale_epoch"}': "1x20"}),
+    ("TrueupEpochInDoubt", 12, {'findings_total{kind="stale_epoch"}': "0x8 1x9"}),
+    ("TrueupCatchingUp", 10, {'hold_in_force{hold="catching_up"}': "1x20"}),
+    ("TrueupOpenTransaction", 3, {"lag_seconds{}": "0+60x20", "lag_records{}": "0x20"}),
+    ("TrueupClockWrong", 10, {'findings_total{kind="clock_stepped"}': "0x8 1x9"}),
+    ("TrueupClockWrong", 10, {"clock_ahead_seconds{}": "86400x20"}),
+    ("TrueupSwitchUnfinished", 120, {'rules_version{shard="events-0"}': "1x300"}),
+    ("TrueupDisruptionBudgetSpent", 10, {'holds_total{hold="disruption_budget"}': "0x8 1x9"}),
+    ("TrueupUnreadableDefinition", 10, {'holds_total{hold="unreadable_definition"}': "0x8 1x9"}),
+    ("TrueupFencedNodeAlive", 10, {'findings_total{kind="fenced_node_alive"}': "0x8 1x9"}),
+    ("TrueupFindingNeedsALook", 10, {'findings_total{kind="node_unheard"}': "0x8 1x9"}),
 ]
 
 

@@ -86,10 +86,14 @@ class Health:
             TopicPartition(context.source(shard.stage), shard.partition): shard
             for shard in owned or [Shard("cluster", 0)]
         }
+        # Taken before the committed ends, so that a partition that merely grows has nothing hidden.
+        log_ends = {shard: context.meters.shards[shard].uncommitted_end for shard in owned}
         async with asyncio.timeout(_ANSWER_SECONDS):
             ends = await consumer.end_offsets(list(sources))
         now = time.monotonic()
         self._ends = {sources[partition]: end for partition, end in ends.items()}
+        for shard, end in log_ends.items():
+            context.meters.shards[shard].hidden = max(0, end - self._ends[shard])
         self._asked, self._answering_since = True, self._answering_since or now
         if shards.assigned:
             self._assigned_at = now

@@ -79,6 +79,8 @@ class ShardMeter:
         self.moved_at = self._started_at = time.monotonic()
         self.changelog_lag: int | None = None
         self.restored = False
+        self.uncommitted_end = self.hidden = 0
+        """Where its input ends, and how many offsets before that an open transaction hides."""
         self.rows: dict[bytes, bytes | None] = {}
         """The rows that sum a shard up, still encoded. Empty until its first commit."""
         self._committed: int | None = None

@@ -20,6 +20,7 @@ _GAUGES = {
     "shard_ready": "1 once this worker's copy of a shard is in service, 0 while it recovers.",
     "changelog_lag_records": "Changelog offsets that a recovering owner or a standby has yet to read.",
     "lag_records": "Input offsets that an owner has yet to commit.",
+    "hidden_records": "Input offsets that an owner cannot read yet, because a transaction is open.",
     "lag_seconds": "Age of the last record that an owner committed.",
     "clock_ahead_seconds": "How far the time of that record is ahead of this worker's clock.",
     "rules_version": "The version of the rules that a shard follows.",
@@ -76,6 +77,7 @@ def _of_shard(view: ShardView) -> Iterator[_Reading]:
         return
     if view.lag is not None:
         yield "lag_records", shard, view.lag
+    yield "hidden_records", shard, view.meter.hidden
     summary = ShardSummary.stored(view.shard.stage, rows)
     health = summary.health
     yield "lag_seconds", shard, max(0, now - summary.time / 1000)
