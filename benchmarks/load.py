@@ -29,6 +29,7 @@ class Load:
     def __init__(self, tasks, shape="mixed", seed=1):
         self._dice = random.Random(seed)
         self._sizes = job_sizes(tasks, shape)
+        self.jobs = [f"job-{number}" for number in range(len(self._sizes))]
         self.nodes = [f"node-{number}" for number in range(max(1, tasks // TASKS_PER_NODE))]
         self._running = []
         self._on_node = defaultdict(dict)
@@ -40,7 +41,7 @@ class Load:
         for node in self.nodes:
             yield {"type": "heartbeat", "node": node}
         for number, size in enumerate(self._sizes):
-            job, counted = f"job-{number}", number % 2 == 0
+            job, counted = self.jobs[number], number % 2 == 0
             yield {"type": "job", "job": job, **({"count": size} if counted else {"kind": "batch"})}
             for slot in range(size):
                 task, record = self._new_task(job, slot if counted else None)

@@ -18,6 +18,7 @@ from at_a_million import growth, idle, memory, rebuild, replay, storm
 from auditing import audit, checkpoint
 from cluster import Bench
 from in_service import cluster_stage, failover, latency, second_worker, traffic
+from stopping import pause
 from table import HEADER
 
 from trueup.kafka.distribution import KAFKA_VERSION
@@ -34,6 +35,7 @@ MEASURES = {
     "idle": idle,
     "rebuild": rebuild,
     "storm": storm,
+    "pause": pause,
     "replay": replay,
     "traffic": traffic,
     "cluster-stage": cluster_stage,

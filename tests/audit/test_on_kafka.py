@@ -198,7 +198,9 @@ async def test_after_the_journals_start_is_deleted_it_begins_from_a_checkpoint(r
         )
 
     summary, differences = await audit_now(connection)
-    assert (summary["verdict"], counts(summary), differences) == ("clean", [120, 0, 0, 0], [])
+    # The resume also sends the old kills and the node's probe again.
+    sent = len(old + carried + new) + 1
+    assert (summary["verdict"], counts(summary), differences) == ("clean", [sent, 0, 0, 0], [])
     assert summary["notes"][0].startswith("Nothing before")
     assert (await audit_now(connection, since=middle))[0]["verdict"] == "clean"
     too_early, _ = await audit_now(connection, since=began)

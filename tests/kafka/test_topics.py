@@ -5,7 +5,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from tests.support.waiting import eventually
 from trueup.errors import TrueupError
 from trueup.kafka.connection import MAX_MESSAGE_BYTES
-from trueup.kafka.topics import ensure_topics, events_partitions, partition_counts
+from trueup.kafka.topics import Topics, ensure_topics, events_partitions, partition_counts
 
 JOURNAL = {"message.timestamp.type": "LogAppendTime", "max.message.bytes": str(MAX_MESSAGE_BYTES)}
 CHANGELOG = {"cleanup.policy": "compact", "max.message.bytes": str(MAX_MESSAGE_BYTES)}
@@ -78,3 +78,12 @@ async def test_an_unsafe_setting_is_named_and_nothing_is_created(
 async def test_more_replicas_than_brokers_are_refused(connection):
     with pytest.raises(TrueupError, match=r"cannot create the topic .*replication factor"):
         await ensure_topics(connection, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("replication", "min_in_sync", "warning"),
+    [(3, 2, None), (3, 1, "can lose"), (1, 2, "can lose"), (2, 2, "no command or pause gets through")],
+)
+def test_replication_that_cannot_outlast_one_broker_is_named(replication, min_in_sync, warning):
+    found = Topics(1, 0, 0, replication, min_in_sync).fragility
+    assert warning in found if warning else found is None

@@ -92,6 +92,16 @@ class Rig:
 
             await eventually(reached, f"the workers to reach the end of {topic}")
 
+    async def audit(self):
+        """Every command and finding is what a replay of the whole journal gives."""
+        audit = await self._processes.run("audit", *flags(self.connection))
+        assert audit.returncode == 0, audit.stdout + audit.stderr
+
+    async def journal(self, kind):
+        """The events of one type in the `events` topic."""
+        events = await read_json(self.connection, self.topics.events)
+        return [event for event in events if event["type"] == kind]
+
     async def expect_kills(self, tasks):
         """Exactly one kill for each of these tasks, and none for any other."""
         await self.settle()

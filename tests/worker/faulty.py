@@ -3,9 +3,11 @@
 Usage: faulty.py FAULT ARGUMENTS...
 """
 
+import asyncio
 import os
 import signal
 import sys
+from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import RequestTimedOutError
@@ -37,13 +39,22 @@ def sabotage(producer):
             crash()
         raise RequestTimedOutError()
 
-    if fault == "crash-after-forwards":
+    async def send_offsets_to_transaction(*arguments):
+        del producer.send_offsets_to_transaction
+        await producer.send_offsets_to_transaction(*arguments)
+        Path("stalled").touch()
+        while Path("stalled").exists():
+            await asyncio.sleep(0.02)
+
+    if fault == "stall-before-commit":
+        producer.send_offsets_to_transaction = send_offsets_to_transaction
+    elif fault == "crash-after-forwards":
         producer.begin_transaction = begin_transaction
     else:
         producer.commit_transaction = commit_transaction
 
 
-async def faulty_commit(owner, folded, changelog_id):
+async def faulty_commit(owner, folded, *rest):
     global struck
     if fault == "crash-after-forwards":
         due = holds(folded.outbox.to_events, b'"stopping"')
@@ -52,7 +63,7 @@ async def faulty_commit(owner, folded, changelog_id):
     if due and not struck:
         struck = True
         sabotage(owner._transactions)
-    await commit(owner, folded, changelog_id)
+    await commit(owner, folded, *rest)
 
 
 Owner._commit = faulty_commit

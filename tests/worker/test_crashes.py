@@ -34,11 +34,11 @@ async def test_a_forward_that_is_sent_again_after_a_crash_counts_once(rig):
     worker = await rig.worker(**faulty("crash-after-forwards"))
     await rig.stop_tasks(["t"], topic=rig.topics.cluster)
     assert await worker.wait() == -signal.SIGKILL
-    # If the repeat counted, it would undo this change of mind and bring a second kill.
+    # If the repeat counted, it would undo this change of mind and bring a kill.
     await rig.send([intent("t", "running")])
 
     await rig.worker()
-    await rig.expect_kills(["t"])
+    await rig.expect_kills([])
     journal = await read_json(rig.connection, rig.topics.events)
     wants = [event["want"] for event in journal if event["type"] == "intent"]
     assert wants == ["running", "stopping", "running", "stopping"]

@@ -9,8 +9,8 @@ from trueup.log.changelog import HEAD_KEY
 
 
 def patient(*waits):
-    changes = "".join(f"owner.{wait} = 3600; " for wait in waits)
-    source = f"from trueup.cli.main import main; from trueup.worker import owner; {changes}main()"
+    changes = "".join(f"loop.{wait} = 3600; " for wait in waits)
+    source = f"from trueup.cli.main import main; from trueup.worker import loop; {changes}main()"
     return {"program": ("-c", source)}
 
 

@@ -7,7 +7,6 @@ import orjson
 from tests.support.records import read_json, read_records
 from tests.support.rig import PARTITIONS, intent, job_of, names, status
 from tests.support.waiting import eventually
-from trueup.core import RULES_VERSION
 from trueup.kafka.partitioning import job_partitioner
 
 partition_of = job_partitioner(PARTITIONS)
@@ -27,12 +26,15 @@ async def test_an_intent_and_a_status_become_one_kill(rig):
     assert record.headers == (("trueup-stage", f"events-{cause.partition}".encode()),)
     assert (rig.state("odd {name}") / "events-0.db").is_dir()
 
+    assert await read_records(rig.connection, rig.topics.findings) == [], "nothing is held in ordinary flow"
+
     for topic, count in ((rig.topics.events, PARTITIONS), (rig.topics.cluster, 1)):
         starts = [event for event in await read_json(rig.connection, topic) if event["type"] == "start"]
-        assert starts == [{"type": "start", "rules": RULES_VERSION, "partitions": PARTITIONS}] * count
+        assert starts == [{"type": "start", "rules": 1, "partitions": PARTITIONS}] * count
 
     assert await worker.stop() == 0
-    assert all(" INFO " in line for line in worker.stderr.splitlines()), worker.stderr
+    [warning] = [line for line in worker.stderr.splitlines() if " INFO " not in line]
+    assert "replication 1 and min.insync.replicas 1, so losing one broker can lose" in warning
     async with rig.connection.admin() as admin:
         [answer] = await admin.describe_consumer_groups([rig.connection.prefix])
     assert answer.groups[0][2] == "Empty"

@@ -10,6 +10,7 @@ from trueup.core import Layout
 from trueup.core.state.store import MemoryStore
 from trueup.kafka.connection import Connection
 from trueup.kafka.topics import Topics
+from trueup.log.changelog import Head
 from trueup.log.shards import Shard
 from trueup.messages import limits
 from trueup.messages.internal import ORIGIN_HEADER, Origin
@@ -35,7 +36,7 @@ async def transactions(records):
 
     context = Context(Connection("127.0.0.1:1", "t"), None, Topics(1, 1 << 20, 0), Layout(1, lambda _: 0))
     store = MemoryStore()
-    processor = processing.Processor(context, Shard("events", 0), store, 0)
+    processor = processing.Processor(context, Shard("events", 0), store, Head("", 0))
     processor.waiting.extend(
         SimpleNamespace(offset=offset, timestamp=NOW + offset, key=None, value=value, headers=headers)
         for offset, (value, headers) in enumerate(records)
@@ -44,9 +45,10 @@ async def transactions(records):
     while processor.waiting:
         folded = await processor.process(no_more)
         store.write(*folded.changes)
+        processor.on_commit(folded.head)
         mail = folded.outbox.outputs | folded.outbox.to_cluster
         published.append([value for some in mail.values() for _, value, _ in some])
-    assert processor.position == len(records)
+    assert processor.head.position == len(records)
     return published
 
 

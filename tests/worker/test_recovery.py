@@ -3,6 +3,7 @@
 import shutil
 from contextlib import closing
 
+import orjson
 import pytest
 from rocksdict import Cache, Rdict
 
@@ -12,10 +13,14 @@ from tests.support.waiting import eventually
 from trueup.core import MemoryStore, reindex
 from trueup.kafka.connection import Connection
 from trueup.log.changelog import CLAIM_KEY
-from trueup.store.shard_store import LINK_PREFIX, RESTORE_POINT_KEY, RestorePoint, rocksdb_options
+from trueup.store.shard_store import INDEX_KEY, LINK_PREFIX, RESTORE_POINT_KEY, RestorePoint, rocksdb_options
 
 TASKS = names(120)
 GHOST = b"\0a row whose deletion was missed"
+
+
+def encode(point):
+    return orjson.dumps(tuple(point))
 
 
 def database(rig, partition=0):
@@ -45,7 +50,8 @@ async def carry_on(rig):
                 stored = {
                     key: value
                     for key, value in db.items()
-                    if not key[:1].islower() and not key.startswith((RESTORE_POINT_KEY, LINK_PREFIX))
+                    if not key[:1].islower()
+                    and not key.startswith((RESTORE_POINT_KEY, INDEX_KEY, LINK_PREFIX))
                 }
                 index = {key for key in db.keys() if key[:1].islower()}  # noqa: SIM118
             if index != reindex(MemoryStore(), stored).keys() or stored != {
@@ -85,7 +91,7 @@ async def test_a_store_that_may_hold_too_much_is_rebuilt(rig, change, reason):
     await run_and_stop(rig)
     with database(rig) as db:
         db[GHOST] = b"1"
-        db[RESTORE_POINT_KEY] = change(RestorePoint.decode(db[RESTORE_POINT_KEY])).encode()
+        db[RESTORE_POINT_KEY] = encode(change(RestorePoint(*orjson.loads(db[RESTORE_POINT_KEY]))))
     [line] = [line for line in (await carry_on(rig)).splitlines() if "discarding" in line]
     assert "events-0" in line and reason in line
 
@@ -115,7 +121,8 @@ async def test_indexes_that_an_interrupted_rebuild_left_are_made_afresh(rig):
         for key in [key for key in db.keys() if key[:1].islower()]:  # noqa: SIM118
             del db[key]
         db[b"z an entry of a row that has changed since"] = b""
-        db[RESTORE_POINT_KEY] = RestorePoint.decode(db[RESTORE_POINT_KEY])._replace(indexed=False).encode()
+        db[RESTORE_POINT_KEY] = encode((*orjson.loads(db[RESTORE_POINT_KEY])[:2], False))
+        db[INDEX_KEY] = b""
     assert "discarding" not in await carry_on(rig)
 
 

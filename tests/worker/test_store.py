@@ -1,11 +1,13 @@
 """A damaged store is thrown away or is merely behind. It never has a gap."""
 
 import shutil
+from contextlib import closing
 from random import Random
 
 import pytest
 from rocksdict import Cache, Rdict
 
+from trueup.store import shard_store
 from trueup.store.directory import check_directory
 from trueup.store.shard_store import Damaged, RestorePoint, ShardStore, rocksdb_options
 
@@ -77,3 +79,22 @@ def test_a_format_file_that_a_power_cut_emptied_costs_only_the_stores(tmp_path):
     check_directory(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["format"]
     check_directory(tmp_path)
+
+
+def test_indexes_of_another_version_count_as_missing_on_both_sides_of_a_rollback(tmp_path, monkeypatch):
+    def indexed_for(version):
+        monkeypatch.setattr(shard_store, "INDEX_VERSION", version)
+        return store.restore_point.indexed
+
+    def write_as(version, indexed=True):
+        monkeypatch.setattr(shard_store, "INDEX_VERSION", version)
+        store.write({}, {}, RestorePoint(0, 0, indexed))
+
+    with closing(ShardStore(Directory(tmp_path / "live.db"), 0)) as store:
+        write_as(1)
+        assert (indexed_for(1), indexed_for(2)) == (True, False)
+        write_as(2)
+        assert (indexed_for(1), indexed_for(2), indexed_for(3)) == (False, True, False)
+        # The first release has begun to make its own, and was stopped.
+        write_as(1, indexed=False)
+        assert (indexed_for(1), indexed_for(2)) == (False, False)

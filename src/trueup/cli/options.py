@@ -14,6 +14,7 @@ import click
 
 from trueup.cli.json_logs import log_as_json
 from trueup.errors import TrueupError
+from trueup.messages.versions import NEWEST_RULES
 
 if TYPE_CHECKING:
     from trueup.kafka.connection import Connection
@@ -32,6 +33,7 @@ _TYPES: dict[str, click.ParamType] = {
     "cache_mb": click.IntRange(16, 1 << 20),
     "metrics": click.STRING,
     "stuck_after": click.FloatRange(1, 86_400),
+    "max_rules": click.IntRange(1, NEWEST_RULES),
     "log_format": click.Choice(["text", "json"], case_sensitive=False),
 }
 
@@ -49,6 +51,7 @@ class Settings:
     cache_mb: int = 256
     metrics: str = "127.0.0.1"
     stuck_after: float = 120.0
+    max_rules: int = NEWEST_RULES
     log_format: str = "text"
 
     def find_brokers(self) -> str | None:

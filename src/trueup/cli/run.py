@@ -33,8 +33,19 @@ from trueup.cli.options import Settings, kafka_options, setting
     metavar="SECONDS",
     help="How long work may stand still before /livez fails.  [default: 120]",
 )
+@setting(
+    "--rules",
+    "max_rules",
+    metavar="N",
+    help="Hold the group at this version of the rules, so that it can be rolled back.  [default: the newest]",
+)
+@click.option(
+    "--accept-data-loss",
+    is_flag=True,
+    help="Go on, paused and in shadow, although events or stored state were lost or the input topics were made anew.",
+)
 @kafka_options
-def command(settings: Settings) -> None:
+def command(settings: Settings, accept_data_loss: bool) -> None:
     """Run a worker until stopped. It creates its topics, or checks them.
 
     Workers with the same prefix share the partitions; each needs a data directory of its own.
@@ -57,6 +68,8 @@ def command(settings: Settings) -> None:
         cache_mb=settings.cache_mb,
         metrics=settings.metrics,
         stuck_after=settings.stuck_after,
+        rules=settings.max_rules,
+        accept_data_loss=accept_data_loss,
     )
     with ExitStack() as stack:
         if settings.find_brokers() is None:

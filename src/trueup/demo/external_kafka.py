@@ -16,6 +16,7 @@ from trueup.demo.machine import Machine
 from trueup.dispatch.announcing import ensure_launch_topic
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
+from trueup.kafka.headers import SIGNATURE
 from trueup.kafka.topics import partition_counts
 from trueup.log.reading import read_record
 from trueup.messages import Start, Tick, printable
@@ -91,6 +92,7 @@ async def _is_in_use(link: Link) -> bool:
         return True
     for source in sources:
         async for records in link.read(source):
-            if not all(isinstance(read_record(r.value, r.headers)[0], Start | Tick) for r in records):
+            unsigned = (each for each in records if SIGNATURE not in dict(each.headers))
+            if not all(isinstance(read_record(r.value, r.headers)[0], Start | Tick) for r in unsigned):
                 return True
     return False

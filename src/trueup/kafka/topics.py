@@ -1,6 +1,8 @@
 """Create trueup's topics, or check that existing ones are safe to run on."""
 
 import asyncio
+import logging
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,6 +12,8 @@ from aiokafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrP
 
 from trueup.errors import TrueupError
 from trueup.kafka.connection import MAX_MESSAGE_BYTES, Connection, TopicNames
+
+log = logging.getLogger(__name__)
 
 DEFAULT_PARTITIONS = 6
 
@@ -33,6 +37,20 @@ class Topics:
     dead_letter_bytes: int
     tombstone_seconds: float
     """How long a changelog keeps the record of a deletion."""
+    replication: int = 1
+    min_in_sync: int = 1
+    """These two are the lowest of any of the topics."""
+
+    @property
+    def fragility(self) -> str | None:
+        """What the loss of one broker would do, if it would break a promise."""
+        have = f"Some of the topics have replication {self.replication} and min.insync.replicas {self.min_in_sync}"
+        advice = "give them replication 3 and min.insync.replicas 2"
+        if min(self.replication, self.min_in_sync) < 2:
+            return f"{have}, so losing one broker can lose events, pauses and commands: {advice}"
+        if self.replication <= self.min_in_sync:
+            return f"{have}, so no command or pause gets through while one broker is away: {advice}"
+        return None
 
 
 @dataclass(frozen=True)
@@ -88,6 +106,14 @@ async def events_partitions(connection: Connection) -> int:
     return counts[connection.topics.events]
 
 
+def journal_has_grown(topic: str, found: int, partitions: int) -> TrueupError:
+    return TrueupError(
+        f"the topic {topic} has {found} partitions and must have {partitions}: no shard reads the added ones, so a "
+        "sync could get wanted tasks killed. Kafka cannot remove a partition. To go on, run trueup under a new "
+        "--prefix, set the policy there, and have the scheduler send everything again"
+    )
+
+
 async def ensure_topics(
     connection: Connection, partitions: int | None = None, replication: int | None = None
 ) -> Topics:
@@ -103,17 +129,26 @@ async def _ensure(
     admin: AIOKafkaAdminClient, names: TopicNames, partitions: int | None, replication: int | None
 ) -> Topics:
     counts = await partition_counts(admin)
+    if counts.get(names.events, 0) > counts.get(names.events_changelog, math.inf):
+        raise journal_has_grown(names.events, counts[names.events], counts[names.events_changelog])
     partitions = partitions or counts.get(names.events, DEFAULT_PARTITIONS)
     plans = _plans(names, partitions)
     # What exists is checked first, so that a refused start leaves no topics of the wrong shape behind.
     await _check(admin, {name: plan for name, plan in plans.items() if name in counts})
     await _create(admin, {name: plan for name, plan in plans.items() if name not in counts}, replication)
     settings = await _check(admin, plans)
+    replicas = {
+        topic["topic"]: min(len(partition["replicas"]) for partition in topic["partitions"])
+        for topic in await admin.describe_topics(list(plans))
+        if topic["partitions"]
+    }
     changelogs = (settings[names.events_changelog], settings[names.cluster_changelog])
     return Topics(
         partitions=partitions,
         dead_letter_bytes=int(settings[names.dead_letters]["max.message.bytes"]),
         tombstone_seconds=min(int(topic["delete.retention.ms"]) for topic in changelogs) / 1000,
+        replication=min(replicas.values(), default=0),
+        min_in_sync=min(int(topic.get("min.insync.replicas", 1)) for topic in settings.values()),
     )
 
 
@@ -121,14 +156,20 @@ async def _create(admin: AIOKafkaAdminClient, plans: Mapping[str, _Plan], replic
     if not plans:
         return
     replicas = replication or min(3, len((await admin.describe_cluster())["brokers"]))
-    topics = []
+    in_sync, topics = max(1, replicas - 1), []
     for name, plan in plans.items():
-        settings = {**plan.required, **plan.preferred, "min.insync.replicas": max(1, replicas - 1)}
+        settings = {**plan.required, **plan.preferred, "min.insync.replicas": in_sync}
         configs = {setting: str(value) for setting, value in settings.items()}
         topics.append(NewTopic(name, plan.partitions, replicas, topic_configs=configs))
+    created = 0
     for name, code, message in (await admin.create_topics(topics)).topic_errors:
         if code and for_code(code) is not TopicAlreadyExistsError:
             raise TrueupError(f"cannot create the topic {name}: {message or for_code(code).__name__}")
+        created += not code
+    if created:
+        log.info(
+            "Created %d topics with replication %d and min.insync.replicas %d", created, replicas, in_sync
+        )
 
 
 async def _check(admin: AIOKafkaAdminClient, plans: Mapping[str, _Plan]) -> dict[str, dict[str, str]]:

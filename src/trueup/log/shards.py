@@ -15,3 +15,6 @@ class Shard(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.stage}-{self.partition}"
+
+
+CLUSTER = Shard("cluster", 0)

@@ -8,13 +8,15 @@ from typing import NamedTuple, Protocol
 import orjson
 from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, ReadOptions, WriteBatch
 
+from trueup.core import INDEX_VERSION, StoreError
 from trueup.errors import TrueupError
-from trueup.log.changelog import HEAD_KEY, Head
-from trueup.store.directory import discard
+from trueup.log.changelog import FIRST_FORMAT, HEAD_KEY, Head
+from trueup.store.directory import discard, record_format
 
 log = logging.getLogger(__name__)
 
 RESTORE_POINT_KEY = b"\0mark"
+INDEX_KEY = b"\0index"
 LINK_PREFIX = b"\0link"
 
 Rows = Mapping[bytes, bytes | None]
@@ -28,14 +30,7 @@ class RestorePoint(NamedTuple):
     current_at: float
     """When the copy last had every deletion, in Unix seconds."""
     indexed: bool = True
-    """A rebuild makes the indexes only once it has all the rows."""
-
-    def encode(self) -> bytes:
-        return orjson.dumps(tuple(self))
-
-    @classmethod
-    def decode(cls, value: bytes) -> "RestorePoint":
-        return cls(*orjson.loads(value))
+    """False until a rebuild has all the rows, and while the indexes are of another version than the core's."""
 
 
 class Databases(Protocol):
@@ -97,7 +92,7 @@ class Snapshot:
         del self._cursor
 
 
-class Damaged(Exception):
+class Damaged(StoreError):
     """The store has lost some of its data."""
 
 
@@ -109,6 +104,7 @@ class ShardStore:
         self._partition = partition
         self.path = databases.partition_path(partition)
         self.damage: str | None = None
+        self._recorded_format, self._writes = FIRST_FORMAT, 0
         try:
             self._open()
         except Damaged as error:
@@ -175,10 +171,23 @@ class ShardStore:
     @property
     def restore_point(self) -> RestorePoint | None:
         value = self.get(RESTORE_POINT_KEY)
-        return RestorePoint.decode(value) if value else None
+        if not value:
+            return None
+        head_offset, current_at, has_first_indexes = orjson.loads(value)
+        if has_first_indexes:
+            return RestorePoint(head_offset, current_at, INDEX_VERSION == 1)
+        return RestorePoint(head_offset, current_at, self.get(INDEX_KEY) == self._index_stamp(self._writes))
+
+    @staticmethod
+    def _index_stamp(writes: int) -> bytes:
+        """With the number of the write, since the first release leaves this row alone when it writes."""
+        return orjson.dumps((INDEX_VERSION, writes))
 
     def write(self, rows: Rows, index: Rows, point: RestorePoint) -> None:
         """All of it or, after a crash, none of it."""
+        if (head := rows.get(HEAD_KEY)) and (version := Head.decode(head).format) > self._recorded_format:
+            record_format(self.path.parent, version)
+            self._recorded_format = version
         batch = WriteBatch(raw_mode=True)
         put, delete = batch.put, batch.delete
         for changes in (rows, index):
@@ -188,7 +197,10 @@ class ShardStore:
                     delete(key)
                 else:
                     put(key, value)
-        put(RESTORE_POINT_KEY, point.encode())
+        # The first release knows only this flag. It is told that it has no indexes, and so makes its own.
+        put(RESTORE_POINT_KEY, orjson.dumps((*point[:2], point.indexed and INDEX_VERSION == 1)))
+        if INDEX_VERSION > 1:
+            put(INDEX_KEY, self._index_stamp(self._writes + 1) if point.indexed else b"")
         if self._writes:
             delete(_link(self._writes))
         else:

@@ -91,7 +91,7 @@ class Worker:
         self.shards.on_rebalance()
 
     async def _on_assignment(self) -> None:
-        await self.shards.assign(self._assignor.roles)
+        await self.shards.assign(self._assignor.roles, self._assignor.rules)
 
     def _on_inboxes_changed(self) -> None:
         cast(overrides.Consumer, self.app.consumer).on_inboxes_changed()

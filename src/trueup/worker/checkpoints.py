@@ -11,7 +11,7 @@ import msgspec
 from aiokafka import AIOKafkaProducer, TopicPartition
 from faust.types import TP
 
-from trueup.core import RULES_VERSION
+from trueup.core import Table, open_stage
 from trueup.core.state.shard import Progress
 from trueup.log.checkpoints import (
     CHECKPOINT_HEADERS,
@@ -49,6 +49,7 @@ class Checkpointer:
         producer: Callable[[], AbstractAsyncContextManager[AIOKafkaProducer]],
     ) -> None:
         self._connection = context.connection
+        self._layout = context.layout
         self._shard = shard
         self._store = store
         self._busy = busy
@@ -117,10 +118,12 @@ class Checkpointer:
     def _unfinished_manifest(self, outputs: dict[str, int]) -> CheckpointManifest:
         head, progress = self._store.head, self._store.get(Progress.TAG)
         assert head is not None
+        self._headers = CHECKPOINT_HEADERS[head.format]
+        rules = open_stage(Table(self._store), self._layout, *self._shard).rules.version
         clock = msgspec.json.decode(progress, type=Progress).clock if progress else 0
         moment = max(clock, int(time.time() * 1000))
         return CheckpointManifest(
-            uuid.uuid4().hex, 0, -1, 0, RULES_VERSION, head.changelog_id, head.position, moment, outputs
+            uuid.uuid4().hex, 0, -1, 0, rules, head.changelog_id, head.position, moment, outputs
         )
 
     async def _send_rows(
@@ -133,4 +136,4 @@ class Checkpointer:
 
     async def _send(self, producer: AIOKafkaProducer, key: bytes, value: bytes) -> int:
         async with asyncio.timeout(_KAFKA_SECONDS):
-            return await send(producer, self._to, [(key, value, CHECKPOINT_HEADERS[b"1.1"])])
+            return await send(producer, self._to, [(key, value, self._headers)])

@@ -9,6 +9,7 @@ from trueup.kafka.connection import Connection
 from trueup.kafka.topics import Topics
 from trueup.log.shards import Shard
 from trueup.messages.events import InputTopic
+from trueup.messages.versions import NEWEST_RULES
 from trueup.worker.meters import Meters
 
 
@@ -22,6 +23,9 @@ class WorkerOptions:
     cache_mb: int
     metrics: str = "off"
     stuck_after: float = 120
+    rules: int = NEWEST_RULES
+    """The newest version that this worker lets its group switch to."""
+    accept_data_loss: bool = False
 
 
 @dataclass(frozen=True)

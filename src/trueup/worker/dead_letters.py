@@ -16,7 +16,7 @@ _KEPT_KEY_BYTES = 4096
 
 
 def dead_letter(
-    source: TP, record: Fetched, cause: str, signature: Sequence[tuple[str, bytes]], max_bytes: int
+    source: TP, record: Fetched, cause: str, stage_header: Sequence[tuple[str, bytes]], max_bytes: int
 ) -> Outgoing:
     key, value, kept = record.key, record.value, list(record.headers)
     notes = {
@@ -32,4 +32,4 @@ def dead_letter(
         # Compression lets in a record of any size, and a refused dead letter would stop its partition.
         key, value, kept = key and key[:_KEPT_KEY_BYTES], value and value[:room], []
         notes[headers.TRUNCATED] = size
-    return key, value, [*kept, *signature, *((name, str(note).encode()) for name, note in notes.items())]
+    return key, value, [*kept, *stage_header, *((name, str(note).encode()) for name, note in notes.items())]

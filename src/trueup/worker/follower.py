@@ -14,6 +14,7 @@ from trueup.log.shards import Shard
 from trueup.store.shard_store import RestorePoint, ShardStore
 from trueup.worker.context import Context
 from trueup.worker.faust.inbox import Batch, Inboxes, OutOfRange
+from trueup.worker.switch import refuse_if_held
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class _Untrusted(Exception):
 
 class Follower:
     def __init__(self, context: Context, shard: Shard, store: ShardStore, inboxes: Inboxes) -> None:
+        self._context = context
         self._shard = shard
         self._store = store
         self._inboxes = inboxes
@@ -100,6 +102,8 @@ class Follower:
         rows = {record.key: record.value for record in batch.records}
         rows.pop(CLAIM_KEY, None)
         head = rows.pop(HEAD_KEY, None)
+        if head and Head.decode(head).signature:
+            refuse_if_held(self._context)
         if head and known and Head.decode(head).changelog_id != known.changelog_id:
             raise _Untrusted(_FOREIGN)
         if head:

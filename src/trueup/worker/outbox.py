@@ -6,9 +6,10 @@ from faust.types import TP
 
 from trueup.core import Effects
 from trueup.kafka import headers
+from trueup.log.reading import signature_headers
 from trueup.log.shards import Shard
 from trueup.messages import Command, Finding, encode
-from trueup.messages.internal import ORIGIN_HEADER
+from trueup.messages.internal import ORIGIN_HEADER, Gate, SettledSync
 from trueup.worker.context import Context
 from trueup.worker.dead_letters import dead_letter
 from trueup.worker.faust.inbox import Fetched
@@ -18,23 +19,27 @@ Mail = defaultdict[TP, list[Outgoing]]
 
 
 class Outbox:
-    def __init__(self, context: Context, shard: Shard) -> None:
+    def __init__(self, context: Context, shard: Shard, signature: str | None) -> None:
         self.outputs: Mail = defaultdict(list)
         """Commands, findings and dead letters."""
         self.to_events: Mail = defaultdict(list)
         self.to_cluster: Mail = defaultdict(list)
+        self.gates: list[Outgoing] = []
+        """For the shard's own input."""
+        self.settles_a_sync = False
         self.commands: list[Command] = []
         self.findings: list[Finding] = []
         self.dead_letters = 0
         self.size = 0
         self._context = context
         self._shard = shard
+        self._signed = signature_headers(signature)
         self._topics = context.connection.topics
-        self._signature = [(headers.STAGE, str(shard).encode())]
+        self._stage_header = [(headers.STAGE, str(shard).encode())]
 
     @property
     def is_empty(self) -> bool:
-        return not (self.outputs or self.to_events or self.to_cluster)
+        return not (self.outputs or self.to_events or self.to_cluster or self.gates)
 
     def add(self, effects: Effects) -> None:
         self.commands += effects.commands
@@ -48,15 +53,19 @@ class Outbox:
             # The copies of a broadcast share their bytes.
             if forward.event is not event:
                 event, value = forward.event, encode(forward.event)
+                self.settles_a_sync |= isinstance(event, SettledSync)
             self._put(
                 self.to_events if forward.topic == "events" else self.to_cluster,
                 TP(self._context.source(forward.topic), forward.partition),
-                (forward.key.encode(), value, [(ORIGIN_HEADER, forward.origin.to_header())]),
+                (forward.key.encode(), value, [(ORIGIN_HEADER, forward.origin.to_header()), *self._signed]),
             )
+
+    def add_gate(self, gate: Gate) -> None:
+        self.gates.append((gate.key.encode(), encode(gate), self._signed))
 
     def add_dead_letter(self, raw: Fetched, fault: str) -> None:
         source = TP(self._context.source(self._shard.stage), self._shard.partition)
-        letter = dead_letter(source, raw, fault, self._signature, self._context.topics.dead_letter_bytes)
+        letter = dead_letter(source, raw, fault, self._stage_header, self._context.topics.dead_letter_bytes)
         self._put(self.outputs, TP(self._topics.dead_letters, 0), letter)
         self.dead_letters += 1
 
@@ -64,7 +73,7 @@ class Outbox:
         (stage, partition), key = self._shard, message.key
         if stage == "cluster":
             partition = self._context.layout.partition_of(key)
-        self._put(self.outputs, TP(topic, partition), (key.encode(), encode(message), self._signature))
+        self._put(self.outputs, TP(topic, partition), (key.encode(), encode(message), self._stage_header))
 
     def _put(self, mail: Mail, to: TP, record: Outgoing) -> None:
         mail[to].append(record)

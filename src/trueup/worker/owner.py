@@ -6,36 +6,39 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError
 from faust.types import TP
 
-from trueup.core import RULES_VERSION
-from trueup.errors import TrueupError
+from trueup.core import Changes, reindex
 from trueup.log.changelog import CLAIM_KEY, FIRST_FORMAT, HEAD_KEY, Head, format_headers
-from trueup.log.shards import Shard
-from trueup.messages import Start, Tick, encode
+from trueup.log.reading import signature_headers
+from trueup.log.shards import CLUSTER, Shard
+from trueup.messages import Pause, Policy, Start, encode
+from trueup.messages.internal import AnyEvent
+from trueup.messages.versions import NEWEST_RULES
 from trueup.store.shard_store import RestorePoint, ShardStore
 from trueup.worker.checkpoints import Checkpointer
 from trueup.worker.context import Context
-from trueup.worker.faust.inbox import Inbox, Inboxes, OutOfRange
+from trueup.worker.faust.inbox import Inboxes
 from trueup.worker.faust.overrides import abandon
 from trueup.worker.follower import Follower
+from trueup.worker.gatekeeper import Withheld
+from trueup.worker.journal import Journal, Replaced, Trimmed
+from trueup.worker.loop import Loop, Services
+from trueup.worker.losses import accepted_loss
+from trueup.worker.outbox import Outbox
 from trueup.worker.processor import Processed, Processor
 from trueup.worker.sending import PRODUCER_OPTIONS, Outgoing, send, send_each, together
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 1.0
 _KAFKA_SECONDS = 30
-# Kafka refuses a new transaction while it finishes the last, so starting sooner gains nothing.
-_COMMIT_GAP_SECONDS = 0.01
-# A commit costs as much as a hundred events. So while records keep coming and call for nothing, it is put off.
-_LINGER_SECONDS = 1.0
-_LULL_SECONDS = 0.1
+_DELETED_ROWS = 20_000
 
 
 class Owner:
@@ -45,12 +48,19 @@ class Owner:
     _forwards: AIOKafkaProducer
 
     def __init__(
-        self, context: Context, shard: Shard, store: ShardStore, inboxes: Inboxes, busy: asyncio.Lock
+        self,
+        context: Context,
+        shard: Shard,
+        store: ShardStore,
+        inboxes: Inboxes,
+        services: Services,
+        busy: asyncio.Lock,
     ) -> None:
         self._context = context
         self._shard = shard
         self._store = store
         self._inboxes = inboxes
+        self._services = services
         self._busy = busy
         self._meter = context.meters.shards[shard]
         self._source = TP(context.source(shard.stage), shard.partition)
@@ -69,109 +79,107 @@ class Owner:
                 name = f"{self._context.connection.prefix}-{self._shard}"
                 self._transactions = await stack.enter_async_context(self._producer(transactional_id=name))
                 self._forwards = await stack.enter_async_context(self._producer())
-                claim = await self._claim()
+                self._changelog_offset = await self._claim()
             # Whatever any earlier owner committed lies before the claim.
-            await follower.catch_up(through=claim)
-            head = self._store.head or Head(uuid.uuid4().hex, await self._first_position())
-            processor = Processor(self._context, self._shard, self._store, head.position)
-            start = await self._append(Start(rules=RULES_VERSION, partitions=self._context.layout.partitions))
-            await stack.enter_async_context(self._checkpoints.running())
-            with self._inboxes.reading(self._source, head.position) as inbox:
-                on_ready()
+            await follower.catch_up(through=self._changelog_offset)
+            while True:
                 try:
-                    await self._process_for_ever(inbox, processor, head.changelog_id, start)
-                except OutOfRange as error:
-                    raise TrueupError(
-                        f"partition {self._source.partition} of {self._source.topic} no longer holds offset "
-                        f"{error}, which is next to be read: events are lost, and going on could kill wanted "
-                        "tasks; start again under a new --prefix"
-                    ) from None
+                    await self._process(on_ready)
+                except (Trimmed, Replaced) as loss:
+                    await self._go_on_after(loss)
 
-    async def _commit(self, processed: Processed, changelog_id: str) -> None:
-        """Make one processed batch count. If this raises, nobody knows whether it did: only the changelog can tell."""
-        rows = processed.changes.rows | {HEAD_KEY: Head(changelog_id, processed.position).encode()}
-        changelog: list[Outgoing] = [
-            (key, value, format_headers(FIRST_FORMAT)) for key, value in rows.items()
-        ]
-        producer, outbox, began = self._transactions, processed.outbox, time.monotonic()
+    async def _process(self, on_ready: Callable[[], None]) -> None:
+        context, shard = self._context, self._shard
+        head = self._store.head or Head(uuid.uuid4().hex, 0)
+        processor = Processor(context, shard, self._store, head)
+        rules = NEWEST_RULES if head.signature else 1
+        with self._inboxes.reading(self._source, head.position) as inbox:
+            journal = Journal(context.connection, self._services.asker, self._source, inbox)
+            await journal.prove(head)
+            start = await self._append(Start(rules=rules, partitions=context.layout.partitions))
+            loop = Loop(context, shard, journal, processor, self._services, self._append, self._commit)
+            async with self._checkpoints.running():
+                await loop.run(start, self._busy, on_ready)
+
+    async def _commit(
+        self, batch: Processed, check_again: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        """Make one batch count.
+
+        `check_again` may raise Withheld or Replaced to prevent that.
+        After any other error only the changelog can tell whether it counted.
+        """
+        head, outbox = batch.head, batch.outbox
+        rows, headers = batch.changes.rows | {HEAD_KEY: head.encode()}, format_headers(head.format)
+        changelog: list[Outgoing] = [(key, value, headers) for key, value in rows.items()]
+        offsets = {TopicPartition(*self._source): (max(batch.read_to, head.position), head.signature or "")}
+        producer, began = self._transactions, time.monotonic()
         async with asyncio.timeout(_KAFKA_SECONDS):
             # 1. Forwards, outside the transaction; after a crash they are sent again and dropped as repeats.
             #    A barrier's reply goes to the cluster topic, and must not overtake the strays before it.
             await send_each(self._forwards, outbox.to_events)
             await send_each(self._forwards, outbox.to_cluster)
 
-            # 2. One transaction: rows and position, then what the world sees, then the offset for lag monitors.
+            # 2. One transaction: rows and position, what the world sees, the group offset, and the gates.
             #    Every send is awaited, since aiokafka would commit even after a batch was rejected.
             await producer.begin_transaction()
-            head_offset, *_ = await together(
-                send(producer, self._changelog, changelog),
+            own_records = {self._changelog: changelog, self._source: outbox.gates}
+            steps: list[Awaitable[Any]] = [
                 send_each(producer, outbox.outputs),
-                producer.send_offsets_to_transaction(
-                    {TopicPartition(*self._source): processed.position}, self._context.group
-                ),
-            )
+                producer.send_offsets_to_transaction(offsets, self._context.group),
+                *(send(producer, to, records) for to, records in own_records.items() if records),
+            ]
+            _, _, head_offset, *gate = await together(*steps)
+            if head_offset - len(changelog) < self._changelog_offset:
+                # A head on top of only the latest rows would pass for the whole state.
+                raise KafkaError(f"{self._changelog.topic} has lost its earlier records")
+            try:
+                if check_again:
+                    await check_again()
+            except (Withheld, Replaced):
+                await producer.abort_transaction()
+                raise
             await producer.commit_transaction()
+            batch.last_gate = gate[0] if gate else None
 
         # 3. Only now the store, in one write. After a crash just here it catches up from the changelog.
-        self._store.write(rows, processed.changes.index, RestorePoint(head_offset, time.time()))
+        self._changelog_offset = head_offset
+        self._store.write(rows, batch.changes.index, RestorePoint(head_offset, time.time()))
         self._checkpoints.on_commit()
-        self._meter.on_commit(processed.position, processed.records, self._store, time.monotonic() - began)
+        self._meter.on_commit(head.position, batch.records, self._store, time.monotonic() - began)
         self._context.meters.count_published(outbox.commands, outbox.findings, outbox.dead_letters)
 
-    async def _process_for_ever(
-        self, inbox: Inbox, processor: Processor, changelog_id: str, own_offset: int
-    ) -> None:
-        """`own_offset` is that of the last start or tick written here."""
-        ticking = self._shard.stage == "cluster"
-        next_tick = commit_by = time.monotonic()
-        at_end = False
-
-        async def fetch(timeout: float | None) -> bool:
-            nonlocal at_end
-            if batch := await inbox.take(timeout):
-                processor.waiting.extend(batch.records)
-                self._meter.on_fetch(batch)
-                at_end = batch.end >= batch.log_end
-            return batch is not None
-
-        async def linger() -> bool:
-            return time.monotonic() < commit_by and await fetch(_LULL_SECONDS)
-
-        while True:
-            caught_up = ticking and at_end and not processor.waiting and processor.position > own_offset
-            if caught_up and time.monotonic() >= next_tick:
-                next_tick = time.monotonic() + TICK_SECONDS
-                own_offset = await self._append(Tick())
-                continue
-            if not processor.waiting:
-                await fetch(next_tick - time.monotonic() if caught_up else None)
-            if processor.waiting:
-                async with self._busy:
-                    await self._commit(await processor.process(linger), changelog_id)
-                commit_by = next_tick if ticking else time.monotonic() + _LINGER_SECONDS
-                if not processor.waiting:
-                    await asyncio.sleep(_COMMIT_GAP_SECONDS)
+    async def _go_on_after(self, loss: Trimmed | Replaced) -> None:
+        """The head moves last, so that after a crash at any step the loss is found again."""
+        stored = self._store.head
+        what = await accepted_loss(self._context, self._shard, stored, loss)
+        log.warning("%s: %s. Going on as told, paused and in shadow", self._shard, what)
+        pause = Pause(paused=True, by="trueup", why=f"{self._shard} lost data")
+        # This shard may have lost the policy, and only a change of it is passed on. One of these two is a change.
+        for control in (pause, Policy(shadow=True, protect=True), Policy(shadow=True)):
+            await self._append(control, to=CLUSTER)
+        head = stored or Head(uuid.uuid4().hex, 0)
+        outbox = Outbox(self._context, self._shard, head.signature)
+        if isinstance(loss, Replaced):
+            while rows := dict.fromkeys(self._store.keys(b"A", b"a", _DELETED_ROWS)):
+                await self._commit(Processed(head, Changes(rows, reindex(self._store, rows)), outbox))
+            head = head._replace(changelog_id=uuid.uuid4().hex)
+        head = head._replace(position=await self._inboxes.first_offset(self._source), last_time=None)
+        await self._commit(Processed(head, Changes({}, {}), outbox))
 
     async def _claim(self) -> int:
-        claimant = f"{socket.gethostname()} {os.getpid()}".encode()
+        claimant, head = f"{socket.gethostname()} {os.getpid()}".encode(), self._store.head
+        claim = CLAIM_KEY, claimant, format_headers(head.format if head else FIRST_FORMAT)
         await self._transactions.begin_transaction()
-        offset = await send(
-            self._transactions, self._changelog, [(CLAIM_KEY, claimant, format_headers(FIRST_FORMAT))]
-        )
+        offset = await send(self._transactions, self._changelog, [claim])
         await self._transactions.commit_transaction()
         return offset
 
-    async def _first_position(self) -> int:
-        offset = await self._inboxes.first_offset(self._source)
-        if offset:
-            log.warning(
-                "%s: no state is stored, and the events before offset %d are gone", self._shard, offset
-            )
-        return offset
-
-    async def _append(self, event: Start | Tick) -> int:
+    async def _append(self, event: AnyEvent, signature: str | None = None, to: Shard | None = None) -> int:
+        stage, partition = to or self._shard
+        record = event.key.encode(), encode(event), signature_headers(signature)
         async with asyncio.timeout(_KAFKA_SECONDS):
-            return await send(self._forwards, self._source, [(event.key.encode(), encode(event), [])])
+            return await send(self._forwards, TP(self._context.source(stage), partition), [record])
 
     @asynccontextmanager
     async def _producer(self, **options: Any) -> AsyncIterator[AIOKafkaProducer]:

@@ -54,6 +54,8 @@ async def _run(
     # Only now, so that a worker which cannot start says one line.
     if metrics_url:
         log.info("Metrics and probes are at %s", metrics_url)
+    if topics.fragility:
+        log.warning("%s", topics.fragility)
     context = Context(
         connection, options, topics, Layout(topics.partitions, job_partitioner(topics.partitions))
     )

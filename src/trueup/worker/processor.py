@@ -1,14 +1,18 @@
 """Run Kafka records through a stage in memory, and list all that must then be written."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from trueup.core import Changes, ClusterStage, JobStage, Record, Store, Table
+from trueup.core import Changes, Record, Store, Table, open_stage
+from trueup.log.changelog import Head
 from trueup.log.reading import read_record
 from trueup.log.shards import Shard
+from trueup.messages import Pause, Policy
 from trueup.worker.context import Context
 from trueup.worker.faust.inbox import Fetched
 from trueup.worker.outbox import Outbox
@@ -23,63 +27,130 @@ _SLICE_SECONDS = 0.01
 _DUE_ITEMS = 50
 
 
+class View(NamedTuple):
+    """How much a shard had read when it decided on a command."""
+
+    offset: int
+    """That of the record in hand."""
+    cluster_offset: int
+    """The cluster topic's records below this had reached it."""
+
+
 @dataclass
 class Processed:
-    position: int
+    head: Head
     changes: Changes
     outbox: Outbox
-    records: int
+    records: int = 0
+    view: View | None = None
+    """That of the first command."""
+    can_gate: bool = True
+    read_to: int = 0
+    """The position, or past the transaction markers that follow it."""
+    last_gate: int | None = None
+    """Its offset, once the batch is committed."""
 
 
 class Processor:
     """A shard's stage and what it holds in memory. It is ahead of the store until its output is committed."""
 
-    def __init__(self, context: Context, shard: Shard, store: Store, position: int) -> None:
-        self.position = position
+    def __init__(self, context: Context, shard: Shard, store: Store, head: Head) -> None:
+        self.head = head
+        """As of the last commit."""
         self.waiting: deque[Fetched] = deque()
         self._context = context
         self._shard = shard
-        self._table = Table(store)
-        self._stage = (
-            JobStage(self._table, context.layout, shard.partition)
-            if shard.stage == "events"
-            else ClusterStage(self._table, context.layout)
-        )
+        self._store = store
+        self._taken: list[Fetched] = []
+        self._open_stage()
+        self._cluster_offset = self._stage.controls_seen + 1
+        self.on_commit(head)
 
-    async def process(self, more: Callable[[], Awaitable[bool]]) -> Processed:
+    @property
+    def rules(self) -> int:
+        return self._stage.rules.version
+
+    @property
+    def controls_seen(self) -> int:
+        return self._stage.controls_seen
+
+    @property
+    def is_gated(self) -> bool:
+        return self._stage.is_gated
+
+    @property
+    def can_gate(self) -> bool:
+        return self._stage.can_gate(self.head.position)
+
+    def close_gate(self, control: Pause | Policy | None = None, offset: int = 0) -> None:
+        """At the start of a batch: for a pause or policy and its offset, or else because the shard is behind."""
+        if (gate := self._stage.close_gate(self.head.position, control, offset)) is not None:
+            self._outbox.add_gate(gate)
+
+    def rewind(self) -> None:
+        """Forget all since the last commit."""
+        self.waiting.extendleft(reversed(self._taken))
+        self._open_stage()
+        self._cluster_offset = self._committed_cluster_offset
+        self.on_commit(self.head)
+
+    def _open_stage(self) -> None:
+        self._table = Table(self._store)
+        self._stage = open_stage(self._table, self._context.layout, *self._shard)
+
+    def on_commit(self, head: Head) -> None:
+        self.head, self._taken, self._committed_cluster_offset = head, [], self._cluster_offset
+        self._outbox = Outbox(self._context, self._shard, head.signature)
+        self._view: View | None = None
+
+    async def process(self, more: Callable[[], Awaitable[bool]], brief: bool = False) -> Processed:
         """Take one transaction's worth of records. While there is nothing to publish, `more` may add to them."""
-        outbox = Outbox(self._context, self._shard)
-        records, spent = 0, 0.0
+        outbox, can_gate, spent = self._outbox, self.can_gate, 0.0
+        # Where no gate fits, the batch ends with the record in hand, so that one can follow it.
+        most_records = math.inf if can_gate else 1
         while True:
-            began, waiting = time.thread_time(), len(self.waiting)
-            self._process_slice(outbox)
+            began = time.thread_time()
+            self._process_slice(most_records)
             spent += time.thread_time() - began
-            records += waiting - len(self.waiting)
-            if spent >= _TRANSACTION_SECONDS or outbox.size >= _TRANSACTION_BYTES:
+            is_full = spent >= _TRANSACTION_SECONDS or outbox.size >= _TRANSACTION_BYTES
+            if brief or is_full or len(self._taken) >= most_records:
                 break
             if self.waiting:
                 await asyncio.sleep(0)
             elif not outbox.is_empty or not await more():
                 break
-        return Processed(self.position, self._table.flush(), outbox, records)
+        head = self.head
+        if self._taken:
+            head = head._replace(position=self._taken[-1].offset + 1, last_time=self._taken[-1].timestamp)
+        return Processed(head, self._table.flush(), outbox, len(self._taken), self._view, can_gate)
 
-    def _process_slice(self, outbox: Outbox) -> None:
-        waiting, stage, clock = self.waiting, self._stage, time.monotonic
-        deadline = clock() + _SLICE_SECONDS
+    def _process_slice(self, most_records: float) -> None:
+        waiting, taken, stage, outbox, clock = (
+            self.waiting,
+            self._taken,
+            self._stage,
+            self._outbox,
+            time.monotonic,
+        )
+        deadline, signature = clock() + _SLICE_SECONDS, self.head.signature
 
         def is_over() -> bool:
             return clock() > deadline or outbox.size >= _TRANSACTION_BYTES
 
-        while waiting:
+        while waiting and len(taken) < most_records:
             raw = waiting[0]
-            event, origin, fault = read_record(raw.value, raw.headers)
+            event, origin, fault = read_record(raw.value, raw.headers, signature, stage.rules)
             if event is not None:
+                if origin is not None and origin.topic == "cluster":
+                    self._cluster_offset = max(self._cluster_offset, origin.offset + 1)
                 record = Record(raw.offset, raw.timestamp, event, origin)
                 try:
                     while True:
                         done = stage.step(record, _DUE_ITEMS)
                         if stage.has_effects:
                             outbox.add(stage.take_effects())
+                            if self._view is None and outbox.commands:
+                                self._view = View(raw.offset, self._cluster_offset)
                         if done:
                             break
                         if is_over():
@@ -90,6 +161,6 @@ class Processor:
             # Only now, since a record whose due work spans transactions is read once in each.
             if fault is not None:
                 outbox.add_dead_letter(raw, fault)
-            self.position = waiting.popleft().offset + 1
+            taken.append(waiting.popleft())
             if is_over():
                 return

@@ -12,26 +12,21 @@ from trueup.log.group import Copy
 from trueup.log.shards import Shard
 from trueup.messages.events import InputTopic
 from trueup.store.shard_store import Damaged, Databases, ShardStore
+from trueup.worker.asking import REFUSALS, Asker
 from trueup.worker.context import Context
 from trueup.worker.faust.inbox import Inboxes
 from trueup.worker.follower import Follower
+from trueup.worker.group_offsets import GroupOffsets
+from trueup.worker.lookout import Lookout
+from trueup.worker.loop import Services
 from trueup.worker.owner import Owner
 from trueup.worker.placement import Role
+from trueup.worker.switch import Switch
 
 log = logging.getLogger(__name__)
 
 _FINISH_SECONDS = 5
 _RETRY_SECONDS = 1.0
-REFUSALS = (
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.ClusterAuthorizationFailedError,
-    errors.TransactionalIdAuthorizationFailed,
-    errors.InvalidSessionTimeoutError,
-    errors.InconsistentGroupProtocolError,
-    errors.MessageSizeTooLargeError,
-)
-"""What trying again cannot mend."""
 
 
 class Replica:
@@ -50,9 +45,13 @@ class Replica:
         with suppress(TimeoutError):
             async with asyncio.timeout(_FINISH_SECONDS):
                 await self.busy.acquire()
-        # More than once, since aiokafka can swallow a cancellation.
-        while self.task.cancel():
-            await asyncio.wait([self.task], timeout=_FINISH_SECONDS)
+        await _cancel(self.task)
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    # More than once, since aiokafka can swallow a cancellation.
+    while task.cancel():
+        await asyncio.wait([task], timeout=_FINISH_SECONDS)
 
 
 class Shards:
@@ -75,6 +74,10 @@ class Shards:
         self._assigned = asyncio.Event()
         self._changing = asyncio.Lock()
         self._stopped = False
+        asker = Asker(context.connection.consumer)
+        offsets = GroupOffsets(context, asker)
+        self._services = Services(Lookout(context), offsets, Switch(context, offsets), asker)
+        self._looking: asyncio.Task[None] | None = None
 
     def copies(self) -> dict[Shard, Copy]:
         """What this worker has of each shard. Another thread may ask."""
@@ -94,10 +97,13 @@ class Shards:
     def on_rebalance(self) -> None:
         self._assigned.clear()
 
-    async def assign(self, roles: Mapping[Shard, Role]) -> None:
+    async def assign(self, roles: Mapping[Shard, Role], rules: int) -> None:
+        """`rules` is the newest version that every member of the group allows."""
         async with self._changing:
             if self._stopped:
                 return
+            self._services.switch.group_rules = rules
+            self._looking = self._looking or asyncio.create_task(self._look_out(), name="lookout")
             warm = {shard for shard, replica in self.replicas.items() if replica.warm}
             await self._keep_only(roles)
             for shard, role in roles.items():
@@ -113,6 +119,19 @@ class Shards:
         async with self._changing:
             self._stopped = True
             await self._keep_only({})
+            if self._looking:
+                await _cancel(self._looking)
+            await asyncio.gather(self._services.offsets.aclose(), self._services.asker.aclose())
+
+    async def _look_out(self) -> None:
+        try:
+            await self._services.lookout.run()
+        except Exception as error:
+            self._on_failure(error)
+        except asyncio.CancelledError as error:
+            if not self._stopped:
+                self._on_failure(error)
+            raise
 
     async def _keep_only(self, roles: Mapping[Shard, Role]) -> None:
         self._assigned.clear()
@@ -160,7 +179,7 @@ class Shards:
 
         try:
             if replica.role == "owner":
-                await Owner(self._context, shard, store, self._inboxes, replica.busy).run(
+                await Owner(self._context, shard, store, self._inboxes, self._services, replica.busy).run(
                     self._assigned, on_ready
                 )
             else:

@@ -16,6 +16,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.codec import lz4_encode
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record._crecords import default_records
 from faust.app.base import BootStrategy
 from faust.stores import rocksdb
@@ -273,6 +274,14 @@ class Table(faust.Table[bytes, bytes]):
         return Store(
             "rocksdb://", self.app, self, key_serializer="raw", value_serializer="raw", loop=self.loop
         )
+
+
+async def count_partitions(consumer: AIOKafkaConsumer, topic: str, leader_of: TopicPartition) -> int:
+    """Asks a broker that is known to answer. The public calls list all topics, or make a missing one."""
+    client = consumer._client
+    request = MetadataRequest([topic], allow_auto_topic_creation=False)
+    answer = await client.send(client.cluster.leader_for_partition(leader_of), request)
+    return len(answer.to_object()["topics"][0]["partitions"])
 
 
 async def abandon(producer: AIOKafkaProducer) -> None:
