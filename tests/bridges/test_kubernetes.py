@@ -144,6 +144,13 @@ def test_what_kubernetes_leaves_on_a_node_that_is_out_of_service_is_left(replay,
     assert (back.commands, [e.state for e in back.events if e.type == "status"][-1]) == ([], "running")
 
 
+def test_a_record_that_outlives_its_node_is_not_the_nodes_word(replay):
+    nodes = watch(node(1, 0), node(5, 50, "Unknown", **TAINTED), node(9, 1000))
+    result = replay("kubernetes", nodes, watch(pod(6, 500, "Pending")))
+    assert result.findings == ["node_down"]
+    assert [event.state for event in result.events if event.type == "status"] == ["lost", "pending"]
+
+
 def test_files_may_come_in_any_order(replay):
     nodes = watch(node(1, 0), node(6, 50, "Unknown"), node(9, 400))
     pods = watch(*STARTED, pod(7, 60, grace=30), pod(10, 401, "Failed", grace=0), deleted=True)

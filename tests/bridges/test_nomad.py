@@ -105,6 +105,11 @@ def test_a_slow_start_is_for_nomad_to_judge(replay):
     assert replay("nomad", stream(*RUNNING, *UPDATING, ended)).commands == []
 
 
+def test_stopping_what_has_completed_is_no_second_outcome(replay):
+    ended = allocation("old", "run", "complete", 5), allocation("old", "stop", "complete", 500)
+    assert replay("nomad", stream(*RUNNING, *ended)).outputs == []
+
+
 def test_lost_is_not_final(replay):
     lost = (
         node("down"),

@@ -136,6 +136,11 @@ class Allocation(_Record):
         )
 
     @property
+    def was_never_killed(self) -> bool:
+        kinds = {event.type for event in self._events()}
+        return "Terminated" in kinds and not kinds & {"Killing", "Killed"}
+
+    @property
     def unfinished_tasks(self) -> list[str]:
         return [name for name, task in self.task_states.items() if task.state != "dead"]
 

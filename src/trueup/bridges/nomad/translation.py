@@ -293,7 +293,7 @@ class NomadTranslation(SchedulerView):
             self._unread_jobs[job] = allocation.namespace, task
         node = self._name_node(allocation.node_id, allocation.node_name)
         kept = state.allocations[task] = Allocation.of(
-            allocation, index, Task(job, task, *_sides(allocation, state), node)
+            allocation, index, Task(job, task, *_sides(allocation, state, known), node)
         )
         # The stream names an allocation's predecessor, and a listing its successor.
         for earlier, later in ((allocation.previous_allocation, task), (task, allocation.next_allocation)):
@@ -331,13 +331,19 @@ class NomadTranslation(SchedulerView):
         self._show(state, self._successors.pop(task, ""))
 
 
-def _sides(allocation: records.Allocation, job: JobState) -> tuple[str, str | None]:
+def _sides(
+    allocation: records.Allocation, job: JobState, before: Allocation | None
+) -> tuple[str, str | None]:
     """What Nomad wants of an allocation, and what its client says."""
     status, stopped = allocation.client_status, allocation.stopped
     if not stopped and allocation.desired_status != "run":
         return f"desired status {allocation.desired_status}", None
+    if status == "complete" and stopped:
+        # Nomad may also stop one that had already completed.
+        by_itself = before.task.state == "complete" if before else allocation.was_never_killed
+        return "finished", "complete" if by_itself else "killed"
     if status in ("complete", "failed", "lost"):
-        return "finished", "killed" if stopped and status == "complete" else status
+        return "finished", status
     if status == "unknown":
         # The job's `disconnect` block decides what becomes of it, and no rule acts on queued, lost work.
         return "finished" if stopped else "queued", "lost"

@@ -98,7 +98,7 @@ class SchedulerView(Translation):
         if known is None or known._replace(state=task.state) != task:
             self.emit(self._intent(task))
         if known is None or known._replace(want=task.want, after=task.after) != task:
-            self.emit(*_status(task))
+            self.emit(*self._status(task))
 
     def remove_task(self, job: str, task: str) -> None:
         """The scheduler has dropped this record. A job lasts as long as it has one."""
@@ -130,9 +130,14 @@ class SchedulerView(Translation):
             self._since["node", name] = self._since["node", name] or since
             return
         self._nodes[name], self._since["node", name] = node, since
-        if known is None or known.state not in _REACHABLE:
-            self.emit(*self._inventory(name))
-        self.emit(node)
+        if known is not None and known.state == "gone":
+            # Only a node event ends `gone`, so here it comes first.
+            statuses = [status for task in self.alive_on(name) for status in self._status(task)]
+            self.emit(node, *statuses, *self._inventory(name))
+        elif known is None or known.state not in _REACHABLE:
+            self.emit(*self._inventory(name), node)
+        else:
+            self.emit(node)
         if name not in self._sending_inventories:
             self._sending_inventories.add(name)
             self.call_at(self.now + _INVENTORY_EVERY, partial(self._repeat_inventory, name))
@@ -186,8 +191,10 @@ class SchedulerView(Translation):
         yield from ((node, self._since["node", name]) for name, node in self._nodes.items())
         for task in self.tasks():
             since = self._since["task", task.job, task.task]
+            if self._is_stranded(task):
+                since = max(since or 0, self.node_since(task.node) or 0) or None
             yield self._intent(task), since
-            yield from ((status, since) for status in _status(task))
+            yield from ((status, since) for status in self._status(task))
 
     def opening_events(self, earlier: Self | None, earlier_nodes: Iterable[str]) -> list[Event]:
         """All that is here, and the end of what was here before a gap and is not now."""
@@ -196,7 +203,7 @@ class SchedulerView(Translation):
         before = earlier.tasks() if earlier else []
         ended = [old.removed for old in before if old.alive and not self._still_has(old)]
         for task in (*ended, *self.tasks()):
-            events += [self._intent(task), *_status(task)]
+            events += [self._intent(task), *self._status(task)]
         for name, node in self._nodes.items():
             events += [*self._inventory(name), node]
         events += [Node(node=name, state="gone") for name in earlier_nodes if self.has_left(name)]
@@ -208,7 +215,7 @@ class SchedulerView(Translation):
             task = self.find_task(job, name)
             if task is None or task.attempt != attempt:
                 task = Task(job, name, "finished", "lost", node, attempt=attempt)
-            self.emit(*_status(task))
+            self.emit(*self._status(task))
         elif node in self._nodes:
             self.emit(*self._inventory(node), self._nodes[node])
         elif node is not None and self.has_left(node):
@@ -225,6 +232,16 @@ class SchedulerView(Translation):
             after=task.after,
             epoch=self.epoch,
         )
+
+    def _status(self, task: Task) -> list[Status]:
+        """A record that outlives its node is not that node's word that the task runs."""
+        state = "lost" if self._is_stranded(task) else task.state
+        if state is None:
+            return []
+        return [Status(job=task.job, task=task.task, attempt=task.attempt, state=state, node=task.node)]
+
+    def _is_stranded(self, task: Task) -> bool:
+        return task.alive and self.node_state(task.node) == "gone"
 
     def _still_has(self, old: Task) -> bool:
         task = self.find_task(old.job, old.task)
@@ -255,9 +272,3 @@ class SchedulerView(Translation):
         else:
             self.emit(*self._inventory(node))
             self.call_at(self.now + _INVENTORY_EVERY, partial(self._repeat_inventory, node))
-
-
-def _status(task: Task) -> list[Status]:
-    if task.state is None:
-        return []
-    return [Status(job=task.job, task=task.task, attempt=task.attempt, state=task.state, node=task.node)]
