@@ -250,6 +250,7 @@ async def test_check_names_wrong_counts_but_not_what_nomad_is_working_on(nomad, 
             "check", "nomad", "-n", nomad.name, "--json", "--patience", patience, env=nomad.reader
         )
         problems = json.loads(process.stdout)["problems"]
+        assert "too few" not in process.stdout, "it has listed them all"
         assert process.returncode == bool(problems)
         return [(each["kind"], each["job"].removeprefix(f"{nomad.name}/")) for each in problems]
 
@@ -283,8 +284,8 @@ async def test_check_names_wrong_counts_but_not_what_nomad_is_working_on(nomad, 
         assert await check() == [("under_count", "given-up"), ("over_count", "web")]
         assert await check("5m") == []
         await scene.bridge("nomad", "-n", nomad.name, "--observe-only", "--patience", 0, env=nomad.reader)
-        await scene.log.heard("notice", kind="over_count", job=f"{nomad.name}/web")
-    await scene.log.heard("notice", kind="over_count", cleared=True)
+        await scene.log.heard("notice", job=f"{nomad.name}/web")
+    assert (await scene.log.heard("notice", job=f"{nomad.name}/web", cleared=True))["kind"] == "over_count"
     assert await scene.in_an_hour() == {"over_count", "under_count"}
 
 

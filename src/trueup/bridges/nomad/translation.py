@@ -112,6 +112,7 @@ class NomadTranslation(SchedulerView):
         return problems.advice(command, self.node_state(command.node))
 
     def summary(self) -> Summary:
+        self.review()
         jobs = self._states.values()
         allocations = [each for job in jobs for each in job.allocations.values()]
         wanted = [job for job in jobs if not job.stopped and job.type in ("", "service")]

@@ -23,6 +23,8 @@ from trueup.messages.fields import NodeState
 
 # Half of the default `inventory_every`, so that trueup need not ask.
 _INVENTORY_EVERY = 300_000
+# Longer than the default `task_retention`, for which trueup remembers it.
+_KEEP_GONE = 25 * 3_600_000
 _NEVER = 10 * 365 * 86400.0
 _REACHABLE = ("up", "draining")
 
@@ -265,10 +267,12 @@ class SchedulerView(Translation):
         ]
         return [Inventory(node=node, tasks=tasks)]
 
-    def _repeat_inventory(self, node: str) -> None:
-        if self._nodes[node].state == "gone" and node not in self._alive_on:
+    def _repeat_inventory(self, node: str, gone_for: int = 0) -> None:
+        gone = self._nodes[node].state == "gone" and node not in self._alive_on
+        gone_for = gone_for + _INVENTORY_EVERY if gone else 0
+        if gone_for > _KEEP_GONE:
             del self._nodes[node], self._since["node", node]
             self._sending_inventories.remove(node)
         else:
             self.emit(*self._inventory(node))
-            self.call_at(self.now + _INVENTORY_EVERY, partial(self._repeat_inventory, node))
+            self.call_at(self.now + _INVENTORY_EVERY, partial(self._repeat_inventory, node, gone_for))
