@@ -28,7 +28,7 @@ class Withheld(Exception):
 
 
 class Gatekeeper:
-    """Only a batch with commands is ever withheld, and only that closes a gate."""
+    """Only a batch with commands is ever withheld, so ordinary flow meets no gate."""
 
     def __init__(
         self,

@@ -102,14 +102,20 @@ class Lookout:
         began, served = time.monotonic(), dict(self._subscriptions)
         searching = [each for each in served.values() if each.next_offset is not None]
         sources = list({self._cluster, *map(self._source, served)})
-        ends = await self._ends.ask(lambda consumer: consumer.end_offsets(sources))
-        await self._check_partitions()
+        ends, partitions = await self._ends.ask(partial(self._ask_for_ends, sources))
+        if partitions > self._context.layout.partitions:
+            # A sync must not take effect while some of the records before it lie where no shard reads.
+            raise journal_has_grown(
+                self._context.source("events"), partitions, self._context.layout.partitions
+            )
         self._looks.append((began, ends))
         while self._looks[0][0] < began - _LOOKS_KEPT_SECONDS:
             self._looks.popleft()
         end = self.cluster_end = ends[self._cluster]
         while (start := min((each.next_offset or 0 for each in searching), default=end)) < end:
-            await self._records.ask(partial(self._search, searching, start))
+            if await self._records.ask(partial(self._search, searching, start)) < start:
+                # The topic was made anew in the meantime, so this end may never come.
+                return
             if time.monotonic() - began > _COMPLAINT_SECONDS:
                 # The shards wait for this long search, and a restart would only begin it again.
                 for shard in served:
@@ -120,7 +126,8 @@ class Lookout:
             if end >= each.cluster_end:
                 each.looked_at, each.cluster_end = began, end
 
-    async def _search(self, searching: list[Subscription], start: int, consumer: AIOKafkaConsumer) -> None:
+    async def _search(self, searching: list[Subscription], start: int, consumer: AIOKafkaConsumer) -> int:
+        """Returns the offset that it has reached."""
         if not consumer.assignment():
             consumer.assign([self._cluster])
             consumer.seek(self._cluster, start)
@@ -139,13 +146,14 @@ class Lookout:
             searched = each.next_offset or 0
             each.controls += [(offset, control) for offset, control in found if offset >= searched]
             each.next_offset = max(searched, reached)
+        return reached
 
-    async def _check_partitions(self) -> None:
-        """A sync must not take effect while some of the records before it lie where no shard reads."""
-        topic, partitions = self._context.source("events"), self._context.layout.partitions
-        found = await self._ends.ask(lambda consumer: count_partitions(consumer, topic, self._cluster))
-        if found > partitions:
-            raise journal_has_grown(topic, found, partitions)
+    async def _ask_for_ends(
+        self, sources: list[TopicPartition], consumer: AIOKafkaConsumer
+    ) -> tuple[dict[TopicPartition, int], int]:
+        """And how many partitions the journal has. One question, since a new client knows no partition's leader."""
+        ends = await consumer.end_offsets(sources)
+        return ends, await count_partitions(consumer, self._context.source("events"), self._cluster)
 
     def _source(self, shard: Shard) -> TopicPartition:
         return TopicPartition(self._context.source(shard.stage), shard.partition)

@@ -15,7 +15,7 @@ import faust
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.codec import lz4_encode
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError, for_code
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record._crecords import default_records
 from faust.app.base import BootStrategy
@@ -281,7 +281,10 @@ async def count_partitions(consumer: AIOKafkaConsumer, topic: str, leader_of: To
     client = consumer._client
     request = MetadataRequest([topic], allow_auto_topic_creation=False)
     answer = await client.send(client.cluster.leader_for_partition(leader_of), request)
-    return len(answer.to_object()["topics"][0]["partitions"])
+    [found] = answer.to_object()["topics"]
+    if not found["partitions"]:
+        raise for_code(found["error_code"])(topic)
+    return len(found["partitions"])
 
 
 async def abandon(producer: AIOKafkaProducer) -> None:
