@@ -11,8 +11,7 @@ import msgspec
 from aiokafka import AIOKafkaProducer, TopicPartition
 from faust.types import TP
 
-from trueup.core import Table, open_stage
-from trueup.core.state.shard import Progress
+from trueup.core.inspect import SUMMARY_KEYS, ShardSummary
 from trueup.log.checkpoints import (
     CHECKPOINT_HEADERS,
     MANIFEST_KEY,
@@ -49,7 +48,6 @@ class Checkpointer:
         producer: Callable[[], AbstractAsyncContextManager[AIOKafkaProducer]],
     ) -> None:
         self._connection = context.connection
-        self._layout = context.layout
         self._shard = shard
         self._store = store
         self._busy = busy
@@ -116,12 +114,11 @@ class Checkpointer:
         return manifest
 
     def _unfinished_manifest(self, outputs: dict[str, int]) -> CheckpointManifest:
-        head, progress = self._store.head, self._store.get(Progress.TAG)
+        head, rows = self._store.head, {key: self._store.get(key) for key in SUMMARY_KEYS}
         assert head is not None
         self._headers = CHECKPOINT_HEADERS[head.format]
-        rules = open_stage(Table(self._store), self._layout, *self._shard).rules.version
-        clock = msgspec.json.decode(progress, type=Progress).clock if progress else 0
-        moment = max(clock, int(time.time() * 1000))
+        summary = ShardSummary.stored(self._shard.stage, rows)
+        rules, moment = summary.health.rules, max(summary.time, int(time.time() * 1000))
         return CheckpointManifest(
             uuid.uuid4().hex, 0, -1, 0, rules, head.changelog_id, head.position, moment, outputs
         )
