@@ -126,6 +126,13 @@ WHY_NOT = {
     "used again": [(0, intent("j", "x", "finished")), *RUNNING],
     "the scheduler wants it": RUNNING,
     "last sent at 2026-01-01 00:00:31Z, as try 2": STOPPING,
+    "epochs 1 and 9 both send syncs": [
+        *UNKNOWN,
+        (2, {"type": "sync", "epoch": 9}),
+        *every(5, 5, 70, type="sync", epoch=1),
+        (70, {"type": "tick"}),
+    ],
+    "held by disruption_budget": [(0, policy(max_disruptions_per_minute=0)), *STOPPING],
     "ran out of tries": [(0, policy(max_tries=1)), *STOPPING],
 }
 

@@ -13,7 +13,7 @@ from tests.audit.runs import counts
 from tests.audit.topics import audit_now, delete_before, end_offsets, seals
 from tests.support.processes import flags
 from tests.support.records import read_json, read_records
-from tests.support.rig import PARTITIONS, names
+from tests.support.rig import PARTITIONS, intent, names
 from tests.support.waiting import eventually
 
 FAULTY = str(Path(__file__).parents[1] / "worker" / "faulty.py")
@@ -225,3 +225,33 @@ async def test_events_that_no_worker_has_read_are_not_clean(rig):
     await rig.start_tasks(["t"])
     summary, _ = await audit_now(rig.connection)
     assert (summary["verdict"], summary["from"]) == ("incomplete", None)
+
+
+async def test_a_gate_behind_another_producers_open_transaction_is_a_gap_and_no_difference(rig):
+    await rig.send([POLICY])
+    first = await rig.worker()
+    await run_and_stop(rig, ["early"])
+    await first.stop()
+    await rig.start_tasks(["late"])
+    partition = (await rig.send([intent("late", "stopping")]))[0].partition
+
+    async with rig.connection.producer(transactional_id=f"{rig.connection.prefix}-hung") as hung:
+        await hung.begin_transaction()
+        await hung.send_and_wait(rig.topics.events, b"{}", partition=partition)
+        await rig.worker()
+
+        async def is_held():
+            return any(
+                each.get("by") == "catching_up"
+                for each in await read_json(rig.connection, rig.topics.findings)
+            )
+
+        await eventually(is_held, "a gate")
+        summary, differences = await audit_now(rig.connection)
+        await hung.abort_transaction()
+    assert (summary["verdict"], differences) == ("incomplete", [])
+    assert [gap.split()[0] for gap in summary["gaps"] if "open transaction" in gap] == [f"events-{partition}"]
+
+    await rig.expect_kills(["early", "late"])
+    summary, differences = await audit_now(rig.connection)
+    assert (summary["verdict"], counts(summary), differences) == ("clean", [2, 0, 0, 0], [])

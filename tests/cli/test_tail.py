@@ -6,8 +6,9 @@ from tests.support.commands import command
 from tests.support.processes import flags
 from tests.support.waiting import eventually
 from trueup.kafka.topics import ensure_topics
+from trueup.log.reading import signature_headers
 from trueup.messages import encode
-from trueup.messages.internal import ORIGIN_HEADER, Barrier, Origin
+from trueup.messages.internal import ORIGIN_HEADER, Barrier, Origin, Upgrade
 
 
 async def write(connection, topic, *values, **options):
@@ -18,7 +19,9 @@ async def write(connection, topic, *values, **options):
 
 async def test_it_prints_committed_commands_and_ends_at_the_end(connection, trueup):
     await ensure_topics(connection, 2)
-    kill = command("kill", job="web", task="a", node="n1", reason="surplus", why="one \x1b[2Jtoo many")
+    kill = command(
+        "kill", job="web", task="a", node="n1", reason="from_a_later_release", why="one \x1b[2Jtoo many"
+    )
     async with connection.producer(transactional_id=connection.prefix) as producer:
         for one, end in [(kill, producer.commit_transaction), (command("reap"), producer.abort_transaction)]:
             await producer.begin_transaction()
@@ -29,7 +32,10 @@ async def test_it_prints_committed_commands_and_ends_at_the_end(connection, true
     as_json = await trueup.run("tail", "actions", "-e", "--json", *flags(connection))
 
     assert plain.returncode == 0
-    assert plain.stdout.split("  ", 1)[1] == f"kill web a on n1 (surplus): one \\x1b[2Jtoo many [{kill.id}]\n"
+    assert (
+        plain.stdout.split("  ", 1)[1]
+        == f"kill web a on n1 (from_a_later_release): one \\x1b[2Jtoo many [{kill.id}]\n"
+    )
     assert json.loads(as_json.stdout) == json.loads(encode(kill))
 
 
@@ -48,6 +54,7 @@ async def test_events_have_the_brokers_time_and_trueups_own_are_hidden(connectio
     await write(connection, topic, b'{"type":"job","job":"web","time":1}', b"[]", b'{"type":"start"}')
     origin = [(ORIGIN_HEADER, Origin("cluster", 0, 0, 0, 0).to_header())]
     await write(connection, topic, encode(Barrier(barrier=1)), headers=origin)
+    await write(connection, topic, encode(Upgrade(rules=2)), headers=signature_headers("ours"))
 
     async def tail(*more):
         process = await trueup.run("tail", "events", "-e", "--json", *more, *flags(connection))
@@ -56,7 +63,13 @@ async def test_events_have_the_brokers_time_and_trueups_own_are_hidden(connectio
     job, unreadable = await tail()
     assert (job["job"], job["time"] > "2025") == ("web", True)
     assert (unreadable["cause"], unreadable["value"]) == ("an event is a JSON object, not an array", "[]")
-    assert [line["type"] for line in await tail("--all")] == ["job", "unreadable", "start", "barrier"]
+    assert [line["type"] for line in await tail("--all")] == [
+        "job",
+        "unreadable",
+        "start",
+        "barrier",
+        "upgrade",
+    ]
 
 
 async def test_a_dead_letter_is_shown_whole_with_its_headers(connection, trueup):

@@ -39,6 +39,10 @@ async def test_it_shows_drift_as_it_happens_and_explains_it_with_names_as_text(s
     await expect(page.locator("#nodes li")).to_have_text([f"{HOSTILE}draining, 1 task", "n12 tasks"])
     await expect(page.locator("#holds")).to_contain_text(f"paused by ana: {HOSTILE}")
     await expect(page.locator("#holds code")).to_have_text("trueup resume calm")
+    await site.send({"type": "notice", "job": "calm", "kind": "not_known_yet", "why": HOSTILE})
+    await expect(page.locator("#findings li", has_text="not_known_yet")).to_contain_text(f"calm: {HOSTILE}")
+    await expect(page.locator("#figures")).to_contain_text("version 2")
+    await page.screenshot(path=tmp_path / "page.png", full_page=True)
 
     await page.locator("#commands a", has_text="kill").click()
     await expect(page.locator("#story-title")).to_have_text(f"The kill for task a\\u202eb of job {HOSTILE}")

@@ -52,6 +52,14 @@ async def test_metrics_and_json_logs_tell_what_the_worker_did(rig):
     documented = {name for row in table.splitlines()[2:] for name in re.findall(r"\w+", row.split("|")[1])}
     assert {f"trueup_{name}".removesuffix("_total") for name in documented} == {f.name for f in families}
 
+    assert worker.values("rules_version") == [2] * (PARTITIONS + 1)
+    async with rig.connection.producer(transactional_id=f"{rig.connection.prefix}-hung") as hung:
+        assert worker.total("hidden_records") == 0
+        await hung.begin_transaction()
+        await hung.send_and_wait(rig.topics.events, b"{}", partition=1)
+        await eventually(lambda: worker.total("hidden_records", shard="events-1"), "hidden records")
+        await hung.abort_transaction()
+
     assert await process.stop() == 0
     entries = [json.loads(line) for line in process.stderr.splitlines()]
     assert entries[-1] | {"time": ""} == {

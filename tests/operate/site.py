@@ -65,8 +65,8 @@ class Site:
         await ensure_topics(self.connection, PARTITIONS)
         return self
 
-    async def start_worker(self, name="a"):
-        options = ["--data-dir", name, "--partitions", PARTITIONS, "--session-timeout", 6]
+    async def start_worker(self, name="a", *extra):
+        options = ["--data-dir", name, "--partitions", PARTITIONS, "--session-timeout", 6, *extra]
         self.worker = self.processes.start("run", *flags(self.connection), *options)
         await self.worker.logged("Ready:")
         return self.worker

@@ -68,9 +68,9 @@ def _list(settings: Settings, since: str | None, as_json: bool) -> None:
 
 def _resend(settings: Settings, file: str, force: bool, dry_run: bool, as_json: bool) -> int:
     from trueup.files.opening import source_name
-    from trueup.operate.resending import read_mended, resend
+    from trueup.operate.resending import read_corrections, resend
 
-    lines = read_mended(file)
+    lines = read_corrections(file)
     with_link(settings, lambda link: resend(link, lines, force=force, dry_run=dry_run))
     for each in lines:
         if as_json:

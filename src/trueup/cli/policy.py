@@ -60,14 +60,16 @@ def command(
     old = controls.latest.policy
     if file is None:
         new = policies.edited(old, job, assignments, unset)
-    differences = policies.differences(old, new)
-    _say_differences(differences, as_json)
     version = controls.cluster.health.rules
-    for name in policies.too_new(new, version):
+    if ignored := policies.drop_too_new(new, version):
         operating.note(
-            f"Warning: the workers run version {version} of the rules, which ignores {name}. "
-            "Set it again once `trueup status` shows that they have switched."
+            f"Warning: version {version} of the rules is running, and ignores {', '.join(ignored)}, so that is left "
+            "out. Set it once `trueup status` shows that the switch is done."
         )
+    differences = policies.differences(old, new)
+    if ignored and not differences:
+        return 1
+    _say_differences(differences, as_json)
     if not differences and old != controls.cluster.controls.policy:
         operating.note("It is in the log, but no worker has taken it yet.")
         return 1

@@ -9,6 +9,7 @@ from aiokafka import ConsumerRecord
 from pydantic import ValidationError
 
 from trueup.cli.output import clock_time, format_line, json_line
+from trueup.kafka.headers import SIGNATURE
 from trueup.messages import Command, Finding, Start, Tick, printable
 from trueup.messages.codec import Unreadable, decode, describe
 from trueup.messages.internal import ORIGIN_HEADER
@@ -23,10 +24,11 @@ def record_line(topic: str, record: ConsumerRecord, *, as_json: bool, own: bool)
         if topic in ("actions", "findings"):
             model = Command if topic == "actions" else Finding
             return format_line(model.model_validate_json(record.value or b""), as_json)
-        forwarded = any(name == ORIGIN_HEADER for name, _ in record.headers)
-        if forwarded and not own:
+        names = {name for name, _ in record.headers}
+        forwarded, signed = ORIGIN_HEADER in names, SIGNATURE in names
+        if (forwarded or signed) and not own:
             return None
-        event = decode(record.value, forwarded=forwarded, headers=record.headers)
+        event = decode(record.value, forwarded=forwarded, signed=signed, headers=record.headers)
     except (Unreadable, ValidationError) as error:
         cause = describe(error) if isinstance(error, ValidationError) else str(error)
         return _raw_line("unreadable", record, {"cause": cause}, as_json)

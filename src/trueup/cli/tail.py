@@ -10,7 +10,9 @@ _TOPICS = ["actions", "findings", "events", "cluster", "dead-letters"]
 @click.command("tail", short_help="Follow a topic from its start.")
 @click.argument("topic", type=click.Choice(_TOPICS), default="actions")
 @click.option("-e", "--exit", "exit_at_end", is_flag=True, help="Exit at the end of the topic.")
-@click.option("--all", "everything", is_flag=True, help="Also show trueup's own forwards, ticks and starts.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Also show trueup's own forwards, ticks, gates and the like."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 @kafka_options
 def command(topic: str, exit_at_end: bool, everything: bool, as_json: bool, settings: Settings) -> None:

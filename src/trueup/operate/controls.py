@@ -15,11 +15,11 @@ from trueup.core.inspect import (
 from trueup.log.changelog import Head
 from trueup.log.changelog_reader import ChangelogReader, Rows
 from trueup.log.reading import read_record
-from trueup.log.shards import Shard
+from trueup.log.shards import CLUSTER, Shard
 from trueup.messages import Pause, Policy
 from trueup.messages.versions import rules_of
 from trueup.operate.delivery import Change
-from trueup.operate.link import CLUSTER, Link
+from trueup.operate.link import Link
 
 
 class Controls(NamedTuple):

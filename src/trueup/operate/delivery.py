@@ -18,9 +18,9 @@ from trueup.client.client import checked_encoding
 from trueup.errors import TrueupError
 from trueup.log.changelog import HEAD_KEY
 from trueup.log.changelog_reader import ChangelogReader
-from trueup.log.shards import Shard
+from trueup.log.shards import CLUSTER, Shard
 from trueup.messages import Node, Pause, Policy
-from trueup.operate.link import CLUSTER, Link, Offsets
+from trueup.operate.link import Link, Offsets
 from trueup.operate.workers import list_workers
 
 Result = Literal["taken", "no_worker", "timed_out", "overruled", "ignored", "unseen"]

@@ -1,4 +1,4 @@
-"""The dead letters, as JSON objects that can be mended and given back."""
+"""The dead letters, as JSON objects that can be corrected and sent again."""
 
 import base64
 from collections.abc import AsyncIterator

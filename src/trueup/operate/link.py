@@ -13,12 +13,10 @@ from trueup.core import Layout
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
 from trueup.kafka.partitioning import job_partitioner
-from trueup.log.shards import Shard
+from trueup.log.shards import CLUSTER, Shard
 
 Offsets = dict[TopicPartition, int]
 Batches = dict[TopicPartition, list[ConsumerRecord]]
-
-CLUSTER = Shard("cluster", 0)
 
 _ANSWER_SECONDS = 10
 _SILENCE_SECONDS = 30

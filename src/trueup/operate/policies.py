@@ -62,9 +62,16 @@ def differences(old: Written, new: Written) -> list[Difference]:
     ]
 
 
-def too_new(policy: Written, rules: int) -> list[str]:
-    """The settings in it that this version of the rules ignores."""
-    return sorted({name for (_, name), _ in _flat(policy) if SETTINGS[name].since > rules})
+def drop_too_new(policy: Written, rules: int) -> list[str]:
+    """Removes the settings that this version of the rules ignores, and returns their names."""
+    too_new = [(glob, name) for (glob, name), _ in _flat(policy) if SETTINGS[name].since > rules]
+    for glob, name in too_new:
+        del (policy["jobs"][glob] if glob else policy)[name]
+        if glob and not policy["jobs"][glob]:
+            del policy["jobs"][glob]
+    if too_new and policy.get("jobs") == {}:
+        del policy["jobs"]
+    return sorted({name for _, name in too_new})
 
 
 def replacing(policy: Written) -> Change:
@@ -75,7 +82,7 @@ def replacing(policy: Written) -> Change:
 
 def shown(name: str, value: Any) -> str:
     """As `--set` would take it."""
-    if SETTINGS[name].is_duration:
+    if name in SETTINGS and SETTINGS[name].is_duration:
         rounded = format_duration(round(value * 1000))
         return rounded if parse_duration(rounded) == value else f"{value:.3f}".rstrip("0").rstrip(".") + "s"
     if isinstance(value, list):

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
+from aiokafka import ConsumerRecord
+
 from trueup.core.inspect import (
     Drift,
     JobView,
@@ -18,8 +20,8 @@ from trueup.core.inspect import (
     tally_of,
 )
 from trueup.log.changelog_reader import ChangelogReader
-from trueup.log.shards import Shard
-from trueup.operate.link import CLUSTER, Link, Tail
+from trueup.log.shards import CLUSTER, Shard
+from trueup.operate.link import Link, Tail
 
 K = TypeVar("K", bound=Hashable)
 OnProgress = Callable[[float], None]
@@ -92,12 +94,14 @@ class State:
         total = await self._tail.left(ends)
         async for batches in self._tail.until(ends):
             for partition, records in batches.items():
-                shard = shards[partition]
-                if rows := self.shards[shard].read(records):
-                    self._moved_at[shard] = time.monotonic()
-                for key, value in rows.items():
-                    self._put(shard, key, read_view(key, value))
+                self.apply(shards[partition], records)
             on_progress(1 - await self._tail.left(ends) / total)
+
+    def apply(self, shard: Shard, records: list[ConsumerRecord]) -> None:
+        if rows := self.shards[shard].read(records):
+            self._moved_at[shard] = time.monotonic()
+        for key, value in rows.items():
+            self._put(shard, key, read_view(key, value))
 
     def _put(self, shard: Shard, key: bytes, view: View | None) -> None:
         if old := self.tasks.get(key) or self._others.get(key):

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, get_args
 
 from trueup.audit.scope import exact_stamp, stamp
 from trueup.core.inspect import ControlsView, Drift
-from trueup.log.shards import Shard
+from trueup.log.shards import CLUSTER, Shard
 from trueup.messages.fields import NodeState
 from trueup.messages.times import format_duration
 from trueup.operate.controls import latest_controls
 from trueup.operate.findings import RecentFindings
 from trueup.operate.holds import list_holds
-from trueup.operate.link import CLUSTER, Link
+from trueup.operate.link import Link
 from trueup.operate.state import State
 from trueup.operate.versions import switch_of
 from trueup.operate.workers import Worker, list_workers

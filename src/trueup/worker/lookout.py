@@ -109,6 +109,8 @@ class Lookout:
                 self._context.source("events"), partitions, self._context.layout.partitions
             )
         self._looks.append((began, ends))
+        for shard in served:
+            self._context.meters.shards[shard].uncommitted_end = ends[self._source(shard)]
         while self._looks[0][0] < began - _LOOKS_KEPT_SECONDS:
             self._looks.popleft()
         end = self.cluster_end = ends[self._cluster]

@@ -1,24 +1,43 @@
 """How a target stands at the end of the log, in words: what is held or awaited, and why a live task is not killed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import islice
 
 from trueup.audit.explain import wording
+from trueup.audit.explain.story import Target
 from trueup.audit.scope import stamp
-from trueup.core.inspect import CommandView, JobView, Outlook, ShardSummary, SlotView, SyncWait, TaskView
+from trueup.core import Stage, Store
+from trueup.core.inspect import (
+    CommandView,
+    JobView,
+    Outlook,
+    Selection,
+    ShardSummary,
+    SlotView,
+    SyncWait,
+    TaskView,
+    outlooks,
+)
 from trueup.messages import Command
 from trueup.messages.reasons import FINDINGS
 from trueup.messages.times import format_duration, to_millis
 
 _MOST_LINES = 30
+_MOST_ATTEMPTS = 3
+_SYNC_IS_LATE = 60_000
+
+Cluster = Callable[[], tuple[Stage, Store]]
+"""The cluster stage at the end of the log. That may take a replay, so it is asked only if it matters."""
 
 
-def describe(
-    outlooks: Iterable[Outlook], shard: ShardSummary, node: Callable[[str], Outlook | None], *, in_full: bool
-) -> list[str]:
-    """`node` gives the cluster stage's outlook for a silent node. `in_full` includes attempts that are in order."""
+def describe(target: Target, stage: Stage, store: Store, cluster: Cluster) -> list[str]:
+    shard, in_full = ShardSummary.following(stage), target.task is not None
+    node = cache(lambda name: next(outlooks(*cluster(), Selection(node=name)), None))
     lines: list[str] = []
-    more = 0
-    for outlook in outlooks:
+    more, awaits_sync = 0, False
+    for outlook in islice(outlooks(stage, store, target.selection), _MOST_ATTEMPTS if in_full else None):
+        awaits_sync |= bool(outlook.syncs)
         for line in _lines(outlook, shard, node, in_full):
             if len(lines) < _MOST_LINES:
                 lines.append(line)
@@ -26,11 +45,11 @@ def describe(
                 more += 1
     if more:
         lines.append(f"And {more:,} more such lines: ask about a task by its name.")
-    health = shard.health
-    if health.catching_up:
+    if shard.health.catching_up:
         lines.append(f"Every command of this shard is {wording.held_by('catching_up')}.")
-    if health.contested:
-        lines.append(f"Kills that rest on a doubt are held, since {health.contested}.")
+    syncs_have_stopped = awaits_sync and shard.time - (shard.synced_at or 0) > _SYNC_IS_LATE
+    if contested := shard.health.contested or (syncs_have_stopped and cluster()[0].health().contested):
+        lines.append(f"It is not clear which epoch is the scheduler's: {contested}. See `trueup status`.")
     return lines or ["Nothing is open, held or awaited."]
 
 

@@ -25,7 +25,7 @@ _NOTHING_SEEN = _Seen("", {}, {})
 
 
 class Narrator:
-    """A task's story has all that changed what was known. A job's leaves out the tasks that give no trouble."""
+    """A task's story has all that changed what was known. A job's leaves out the tasks that are in order."""
 
     def __init__(
         self, target: Target, name: str, shard: ShardSummary, most: int, gates: Iterable[Gate] = ()
@@ -87,7 +87,8 @@ class Narrator:
     def see(self, rows: list[tuple[bytes, View, bool]], effects: Effects) -> None:
         closings = [self._see_row(*each) for each in rows]
         for finding in effects.findings:
-            if self._is_about_target(finding) and finding.kind != "unknown_task":
+            about_all = self.steps and not (finding.job or finding.node or finding.by)
+            if (about_all or self._is_about_target(finding)) and finding.kind != "unknown_task":
                 held = f"{finding.action or 'It'} is held by {finding.by}".capitalize()
                 lead = held if finding.by else f"Finding {finding.kind}"
                 self._tell(

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import cache, partial
-from itertools import islice
 from typing import cast
 
 from pydantic import ValidationError
 
 from trueup.audit.evidence import Evidence
 from trueup.audit.explain import targets
-from trueup.audit.explain.current_state import describe
+from trueup.audit.explain.current_state import Cluster, describe
 from trueup.audit.explain.narrator import Narrator
 from trueup.audit.explain.story import Story, Target
 from trueup.audit.explain.watch import Watch
 from trueup.audit.replay import only_keeps_time, outputs_of, replaying
 from trueup.audit.scope import stamp
 from trueup.core import MemoryShard, MemoryStore, Pipeline, Record, Stage, Store, Table
-from trueup.core.inspect import Outlook, Selection, ShardSummary, WatchedTable, outlooks, read_view
+from trueup.core.inspect import ShardSummary, WatchedTable, read_view
 from trueup.errors import TrueupError
 from trueup.log.reading import read_record
 from trueup.messages import Command
@@ -25,7 +24,6 @@ from trueup.messages.internal import AnyEvent
 from trueup.messages.versions import NEWEST_RULES
 
 MOST_STEPS = 200
-_MOST_ATTEMPTS = 3
 
 Events = Callable[[], Iterable[tuple[AnyEvent, int]]]
 
@@ -71,7 +69,6 @@ def explain(evidence: Evidence, what: str, job: str | None = None, most: int = M
 
         @cache
         def cluster() -> tuple[Stage, Store]:
-            """Replayed only if a node's silence matters."""
             nodes = stack.enter_context(replaying(evidence, manifest.inputs[0]))
             for _ in nodes.outputs():
                 pass
@@ -131,19 +128,9 @@ class _CopiedShard(MemoryShard):
 
 
 def _story(
-    target: Target,
-    narrator: Narrator,
-    stage: Stage,
-    store: Store,
-    cluster: Callable[[], tuple[Stage, Store]],
-    notes: list[str],
+    target: Target, narrator: Narrator, stage: Stage, store: Store, cluster: Cluster, notes: list[str]
 ) -> Story:
-    def node(name: str) -> Outlook | None:
-        return next(outlooks(*cluster(), Selection(node=name)), None)
-
-    summary, in_full = ShardSummary.following(stage), target.task is not None
-    rows = islice(outlooks(stage, store, target.selection), _MOST_ATTEMPTS if in_full else None)
-    lines = describe(rows, summary, cache(node), in_full=in_full)
+    lines = describe(target, stage, store, cluster)
     commands = [told for each, told in narrator.commands.items() if target.command in (None, each)]
     if target.command and not commands:
         notes.append(
@@ -151,7 +138,7 @@ def _story(
         )
     if narrator.left_out:
         notes.append(f"Earlier steps left out: {narrator.left_out:,}. Raise --last to see them.")
-    return Story(target, list(narrator.steps), commands, summary.time, lines, notes)
+    return Story(target, list(narrator.steps), commands, ShardSummary.following(stage).time, lines, notes)
 
 
 def _with_id(outputs: Iterable[object], wanted: str) -> Target | None:

@@ -136,7 +136,7 @@ class ShardSummary:
         """The holds that apply to this kind of shard as a whole, and whether each is in force."""
         context, health = self._stage.context, self.health
         if context.topic == "events":
-            own = {"mass_unknown": self._totals.mass_unknown, "stale_epoch": health.contested is not None}
+            own = {"mass_unknown": self._totals.mass_unknown}
         else:
             own = {
                 "shadow": context.settings.shadow,
@@ -144,7 +144,7 @@ class ShardSummary:
                 "pause": any(rule.paused for rule in context.controls.pauses),
                 "mass_silence": self._counters.mass_silence,
             }
-        return own | {"catching_up": health.catching_up}
+        return own | {"stale_epoch": health.contested is not None, "catching_up": health.catching_up}
 
     # Only a job stage knows the following.
 
