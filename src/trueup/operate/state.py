@@ -1,5 +1,6 @@
 """The workers' committed state, summed up in memory. Each change costs the same however much is kept."""
 
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Hashable
@@ -7,6 +8,7 @@ from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from aiokafka import ConsumerRecord
+from msgspec import structs
 
 from trueup.core.inspect import (
     Drift,
@@ -123,6 +125,8 @@ class State:
         elif not (tally_of(view) or view.commands or view.holds):
             return
         if isinstance(view, TaskView):
+            # A million tasks name few jobs and nodes.
+            view = structs.replace(view, job=sys.intern(view.job), node=view.node and sys.intern(view.node))
             self.tasks[key] = view
             if view.verdict not in ("agreed", "waiting", "closing"):
                 self.drifted[key] = view
