@@ -43,7 +43,7 @@ def test_the_docs_agree_on_which_kills_are_doubts_and_which_are_budgeted():
 
 
 def test_a_reason_that_the_first_release_cannot_read_is_off_by_default():
-    off = {name for name, setting in SETTINGS.items() if not setting.default}
+    off = {name for name, setting in SETTINGS.items() if not setting.default or setting.default == "0s"}
     on_by_default = {name for name, reason in REASONS.items() if reason.enabled_by not in off}
     assert on_by_default == set(RELEASED_REASONS.split())
 

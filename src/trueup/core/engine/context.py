@@ -27,7 +27,7 @@ _MAX_REVIEW_QUEUE = 8
 
 
 class ScanKind(StrEnum):
-    """What a scan does to each row."""
+    """What a scan does to each row. The values are stored."""
 
     REVIEW = "wake"
     REFRESH = "refresh"
