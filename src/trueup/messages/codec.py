@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -140,9 +141,11 @@ def _damaged_definition(name: str, fields: dict[str, Any], cause: str) -> AnyEve
         key in SETTINGS and not SETTINGS[key].restrains for key in policy
     )
     model = DamagedJob if name == "job" else DamagedGroup
-    for kept in (("job", "time"), ("job",), ("time",), ()):
+    for kept, order in product((("job", "time"), ("job",), ("time",), ()), (("epoch", "seq", "at"), ())):
         with suppress(ValueError):
-            readable = normalize({field: fields.get(field) for field in (name, *kept)})
+            readable = normalize({field: fields.get(field) for field in (name, *kept, *order)})
+            if order:
+                readable.setdefault("epoch", 0)
             return model.model_validate(readable | {"cause": cause, "may_restrain": not harmless})
     return None
 

@@ -63,6 +63,7 @@ class DamagedJob(JobEvent):
     """What could be read of a job's definition. It `may_restrain` if it could have set `protect` or the like."""
 
     type: Literal["damaged_job"] = "damaged_job"
+    epoch: Natural | None = None
     may_restrain: bool
     cause: str
 
@@ -71,6 +72,7 @@ class DamagedGroup(BaseEvent):
     """What could be read of a group's definition."""
 
     type: Literal["damaged_group"] = "damaged_group"
+    epoch: Natural | None = None
     group: Name
     job: Name | None = None
     cause: str

@@ -166,7 +166,7 @@ HOLDS: dict[Hold, str] = {
     "no_sync": "the scheduler has stopped sending syncs",
     "catching_up": "the worker is behind; what is still called for goes once it has read what the log held",
     "disruption_budget": "the job's `max_disruptions_per_minute` is used up; the command goes when its turn comes",
-    "stale_epoch": "it is not clear which epoch is the scheduler's; the kill goes once one alone sends syncs, "
+    "stale_epoch": "it is not clear which epoch is the scheduler's; the command goes once one alone sends syncs, "
     "and the record is of that epoch",
     "unreadable_definition": "the latest definition of the job or its group is unreadable; a good one lets it go",
 }

@@ -13,6 +13,11 @@ def on_sync(state: ClusterContext, event: Sync) -> None:
     counters = state.counters
     if not state.drops_as_stale("sync", order, counters.sync):
         counters.sync = order
+        if counters.reset is not None and event.epoch > counters.reset[0]:
+            # This may be the sender of the forgotten epoch, and its doubts are confirmed already.
+            if event.epoch >= counters.reset[1]:
+                counters.rival = counters.reset[0], state.event_time
+            counters.reset = None
         _request(state, event.epoch)
     elif state.rules.guarded_epochs and counters.sync is not None and event.epoch < counters.sync.epoch:
         counters.rival = event.epoch, state.event_time
@@ -22,6 +27,9 @@ def on_sync(state: ClusterContext, event: Sync) -> None:
 def on_reset(state: ClusterContext, event: Reset) -> None:
     """Syncs that are on their way may be of the epoch that is being forgotten."""
     counters = state.counters
+    forgotten = max(counters.sync.epoch if counters.sync else 0, counters.reset[1] if counters.reset else 0)
+    if event.epoch is not None and forgotten > event.epoch:
+        counters.reset = event.epoch, forgotten
     counters.sync = counters.rival = counters.waiting = counters.in_flight = None
     state.table.save(counters)
     state.broadcast(event)

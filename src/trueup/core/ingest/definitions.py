@@ -20,8 +20,8 @@ def apply_job(state: JobContext, event: events.Job) -> None:
     job, order = state.job(event.job), order_of(event, state.event_time, event.epoch)
     if state.drops_as_stale("job", order, job.order, job=job.job):
         return
-    if job.unreadable:
-        job.unreadable = job.unreadable_may_restrain = False
+    if job.unreadable and not _precedes(order, job.unreadable_order):
+        job.unreadable, job.unreadable_may_restrain, job.unreadable_order = False, False, None
         refresh_job(state, job)
     job.order = order
     if event.deleted:
@@ -45,6 +45,8 @@ def apply_job(state: JobContext, event: events.Job) -> None:
 
 def apply_damaged_job(state: JobContext, event: DamagedJob) -> None:
     job = state.job(event.job)
+    if not _note_damage(state, job, event):
+        return
     if not job.unreadable:
         why = f"its definition is unreadable ({event.cause}); what rests on it is held until a good one comes"
         state.report("unexpected_state", why, job=job.job)
@@ -95,7 +97,9 @@ def apply_group(state: JobContext, event: events.Group) -> None:
     elif state.drops_as_stale("group", order, group.order, group=group.group):
         return
     group.order = order
-    _mark_unreadable(state, group, False)
+    if not _precedes(order, group.unreadable_order):
+        group.unreadable_order = None
+        _mark_unreadable(state, group, False)
     if event.deleted:
         _define_group(state, group, None, None)
     else:
@@ -106,6 +110,8 @@ def apply_damaged_group(state: JobContext, event: DamagedGroup) -> None:
     group = state.find_group(event.group)
     if group is None:
         group = state.table.add(Group(event.group, EventOrder(0, state.totals.epoch), deleted=True))
+    if not _note_damage(state, group, event):
+        return
     if group.deleted:
         # It matches no node, and keeps the job that it names from being reaped.
         _define_group(state, group, event.job, ())
@@ -134,6 +140,23 @@ def _is_spared(state: JobContext, row: Job | Group, epoch: int) -> bool:
         row.order = EventOrder(0, epoch)
         state.table.save(row)
     return row.unreadable
+
+
+def _note_damage(state: JobContext, row: Job | Group, event: DamagedJob | DamagedGroup) -> bool:
+    """Returns False if a good definition has already replaced the unreadable one."""
+    order = None if event.epoch is None else order_of(event, state.event_time, event.epoch)
+    if _precedes(order, row.order):
+        state.count_stale(event.type)
+        return False
+    if not _precedes(order, row.unreadable_order):
+        row.unreadable_order = order
+        state.table.save(row)
+    return True
+
+
+def _precedes(one: EventOrder | None, other: EventOrder | None) -> bool:
+    """By their sender's word alone. A correction may keep the `seq` of the mistake."""
+    return one is not None and other is not None and other.senders_order(one) is True
 
 
 def _mark_unreadable(state: JobContext, group: Group, unreadable: bool) -> None:

@@ -25,6 +25,9 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
     attempt, order = state.attempt(job, event.task, number), order_of(event, state.event_time, epoch)
     if attempt.intent is not None and order.is_stale(attempt.intent):
         state.count_stale("intent", epoch, attempt.intent.epoch, **attempt.names())
+        if attempt.ignored_epoch < epoch < attempt.intent.epoch and state.rules.resets:
+            attempt.ignored_epoch = epoch
+            state.table.save(attempt)
         return None
     earlier = evidence.EarlierRecord(attempt.want, attempt.intended_node, attempt.epoch)
     if epoch > attempt.epoch and want != "finished" and not attempt.reused:
@@ -80,7 +83,7 @@ def _note_move(attempt: Attempt, left: str | None) -> None:
     former = attempt.former_node
     if left is not None and (former is None or attempt.reported_node != former):
         former = left
-    attempt.former_node = None if former == attempt.intended_node else former
+    attempt.former_node, attempt.stayed = None if former == attempt.intended_node else former, False
     if attempt.former_node and attempt.intended_node and attempt.reported_node is None:
         attempt.missing = False
 

@@ -76,9 +76,21 @@ def apply_report(
             return False
         record_outcome(state, attempt, cast(Outcome, reported), order.time, unasked)
         return True
+    if (
+        attempt.retry == "possible"
+        and reported in ("pending", "running")
+        and _follows_outcome(attempt, order)
+    ):
+        attempt.retry = "likely"
     attempt.report = _keeping_order(attempt.report, order) if listed else order
     state.table.save(attempt)
     if (
+        attempt.former_node
+        and not attempt.stayed
+        and evidence.shows_it_stayed(attempt, reported, node, state.settings)
+    ):
+        attempt.stayed = True
+    elif (
         reported == "running" == attempt.state
         and node
         and node == attempt.reported_node
@@ -146,6 +158,15 @@ def record_outcome(state: JobContext, attempt: Attempt, outcome: Outcome, time: 
         attempt.outcome_conflict = True
         why = f"it ended {attempt.outcome}, and is now said to have ended {outcome}; the first outcome stands"
         state.report("outcome_conflict", why, **attempt.names())
+
+
+def _follows_outcome(attempt: Attempt, order: EventOrder) -> bool:
+    """By its sender's word, so the report is not merely late."""
+    return (
+        attempt.report is not None
+        and attempt.outcome is not None
+        and order.senders_order(attempt.report) is True
+    )
 
 
 def _find_alive_after_end(state: JobContext, attempt: Attempt, time: int, moved: bool) -> None:

@@ -21,8 +21,11 @@ def reset_epoch(state: JobContext, epoch: int) -> None:
 
 def lower_definition(state: JobContext, row: Job | Group) -> None:
     epoch = state.totals.reset_epoch or 0
-    if row.order is not None and row.order.epoch > epoch:
+    if row.order is not None and row.order.epoch > epoch and not _came_after(state, row.order):
         row.order = EventOrder(row.order.time, epoch)
+        state.table.save(row)
+    if row.unreadable_order is not None and row.unreadable_order.epoch > epoch:
+        row.unreadable_order = None
         state.table.save(row)
     if isinstance(row, Job):
         state.scan(ScanKind.RESET_EPOCH, attempts_of(row.job))
@@ -31,12 +34,20 @@ def lower_definition(state: JobContext, row: Job | Group) -> None:
 def lower_record(state: JobContext, job: Job, attempt: Attempt) -> bool:
     """A record of a wild epoch may say anything, so its attempt is left alone. Returns whether it had one."""
     epoch = state.totals.reset_epoch or 0
+    if _came_after(state, attempt.intent):
+        return False
     if (shared := state.find_task(job, attempt.task)) is not None and shared.epoch > epoch:
         state.drop_task(job, attempt.task)
     if wild := attempt.epoch > epoch:
-        attempt.epoch, attempt.intent = epoch, None
+        # If the scheduler's new record was dropped already, the new epoch's sync must not find the attempt left out.
+        attempt.epoch, attempt.intent, attempt.ignored_epoch = max(epoch, attempt.ignored_epoch), None, 0
         attempt.exempt |= attempt.want is not None
     return wild
+
+
+def _came_after(state: JobContext, order: EventOrder | None) -> bool:
+    """A reset comes by way of the cluster stage, so what the scheduler sends again can overtake it."""
+    return order is not None and order.time > state.event_time
 
 
 def take_up(state: JobContext, job: Job) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from trueup.core.engine.review import Decision, Review
 from trueup.core.rules.case import Case
-from trueup.core.rules.evidence import may_be_running
+from trueup.core.rules.evidence import is_former_node, may_be_running
 from trueup.core.rules.kills import UNKNOWN_DOUBT
 from trueup.core.settings import Settings, doubled
 from trueup.core.state.attempts import ACTIVE, DOUBTFUL, HEALTHY, LEFT_ALONE, TO_REPLACE, Attempt, Role
@@ -20,7 +20,9 @@ def role(job: Job, attempt: Attempt, node_state: NodeState | None) -> Role | Non
         return ACTIVE if attempt.found == "alive" else None
     if not attempt.wanted or completes_its_slot(job, attempt):
         return None
-    return TO_REPLACE if attempt.found in ("ended", "lost") or node_state == "draining" else ACTIVE
+    # A record that has moved off a draining node has probably taken its task along.
+    drains = node_state == "draining" and (attempt.stayed or not is_former_node(attempt, attempt.node))
+    return TO_REPLACE if drains or attempt.found in ("ended", "lost") else ACTIVE
 
 
 def completes_its_slot(job: Job, attempt: Attempt) -> bool:

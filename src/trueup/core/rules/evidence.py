@@ -74,6 +74,13 @@ def is_former_node(attempt: Attempt, node: str | None) -> bool:
     )
 
 
+def shows_it_stayed(attempt: Attempt, reported: str, node: str | None, settings: Settings) -> bool:
+    """For the latest report. One from the former node within `grace` of the record may only have been late."""
+    if attempt.report is None or attempt.intent is None or reported not in ("pending", "running"):
+        return False
+    return is_former_node(attempt, node) and attempt.report.time >= attempt.intent.time + settings.grace
+
+
 def is_alive_after_end(attempt: Attempt, time: int, settings: Settings) -> bool:
     """For a live report. An earlier one is only late, and the outcome stands."""
     return time >= attempt.ended_at + settings.grace
@@ -88,7 +95,8 @@ def sign_of_retry(attempt: Attempt, earlier: EarlierRecord) -> Literal["possible
     if earlier.epoch == attempt.epoch and (sent_back or (moved and ended)):
         return "likely"
     if not ended:
-        return attempt.retry if attempt.want == earlier.want else None
+        # The next outcome is probably the new run's, but the old run's may still be on its way.
+        return attempt.retry if attempt.want == earlier.want else attempt.retry and "possible"
     return attempt.retry or ("possible" if moved or attempt.want != earlier.want else None)
 
 

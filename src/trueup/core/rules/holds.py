@@ -70,8 +70,11 @@ def if_in_doubt(
 ) -> Decision:
     """The decision, with a hold if trueup has reason to doubt what it rests on."""
     held = _for_unreadable(decision, job, group)
+    # A task whose record is cancelled or requeued is killed afterwards.
+    if held is None and decision.action in _DISRUPTIONS and attempt is not None:
+        held = _for_epochs(state, decision, job, attempt, group)
     if held is None and decision.action == "kill" and attempt is not None:
-        held = _for_epochs(state, decision, job, attempt, group) or _for_mass_unknown(state.totals, attempt)
+        held = _for_mass_unknown(state.totals, attempt)
     return decision if held is None else decision._replace(hold=held)
 
 

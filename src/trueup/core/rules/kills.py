@@ -10,7 +10,9 @@ UNKNOWN_DOUBT = "unknown_task"
 def kill(case: Case, free_since: int | None) -> Decision | None:
     """`free_since` is when it last had no predecessor to wait for; None while it waits."""
     if case.attempt.zombie:
-        return zombie(case)
+        # A retry is no zombie, even once a new epoch has removed its record. That epoch may be a mistake.
+        is_retry = case.attempt.want is None and case.attempt.retry == "likely"
+        return unknown_task(case) if is_retry else zombie(case)
     if case.attempt.found != "alive":
         return None
     if decision := not_wanted(case) or job_stopped(case):

@@ -67,10 +67,14 @@ class Attempt(Subject):
     reused: bool = False
     exempt: bool = False
     epoch_unreadable: bool = False
+    # The highest epoch of an intent that was dropped for a higher one.
+    ignored_epoch: int = 0
     job_deleted: bool = False
     sent_to_node: bool = False
     superseded: bool = False
     former_node: str | None = None
+    # Whether that node has reported it alive well after the move.
+    stayed: bool = False
     # Whether the record has changed as it would if the work were run again under this attempt.
     retry: Literal["possible", "likely"] | None = None
 

@@ -30,6 +30,7 @@ class Job(Subject):
     changed_at: int = 0
     unreadable: bool = False
     unreadable_may_restrain: bool = False
+    unreadable_order: EventOrder | None = None
 
     # How many of its attempts, tasks, groups and slots are each of these.
     attempts: int = 0
@@ -150,6 +151,7 @@ class Group(Subject):
     deleted: bool = False
     job_is_here: bool = False
     unreadable: bool = False
+    unreadable_order: EventOrder | None = None
 
     def suffix(self) -> bytes:
         return name(self.group)

@@ -143,6 +143,8 @@ class ClusterCounters(Row):
     waiting: PendingSync | None = None
     # The latest sync of an epoch below the highest, as its epoch and time.
     rival: tuple[int, int] | None = None
+    # After a reset, until a higher epoch syncs: the true epoch, and the one that was forgotten.
+    reset: tuple[int, int] | None = None
 
 
 class Budget(Subject):
