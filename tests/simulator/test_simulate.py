@@ -1,14 +1,18 @@
 import json
 from collections import Counter
+from copy import deepcopy
 from typing import get_args
 
 import pytest
 from click.testing import CliRunner
 
-from tests.simulator.broken_rules import BREAKS, broken
+from tests.simulator.broken_rules import BREAKS
 from trueup.cli.simulate import command
 from trueup.errors import TrueupError
+from trueup.messages import Command
 from trueup.messages.fields import Action
+from trueup.messages.internal import Gate
+from trueup.simulator.log import write_log
 from trueup.simulator.run import Simulation
 from trueup.simulator.trace import NodeFault, read_trace, stretch
 
@@ -35,11 +39,30 @@ async def test_a_seed_gives_the_same_log_in_any_process_and_its_audit_is_clean(t
     assert (await trueup.run("audit", "1")).returncode == 0
 
 
+async def test_a_log_with_gates_within_records_and_unreadable_records_audits_clean(trueup, tmp_path):
+    simulation = Simulation(1)
+    kinds = (
+        "pause_with_backlog",
+        "shadow_with_backlog",
+        "backlog_withdraws_kills",
+        "unreadable_job",
+        "wild_epoch",
+    )
+    for step, kind in enumerate([*kinds, "broker_clock_steps_back", "misshapen_policy"] * 3):
+        simulation.world.clock.after(20_000 + step * 10_000, simulation.faults.begin, kind, 15_000)
+    assert simulation.run() is None
+    events = [record.event for partition in simulation.journal.partitions for record in partition.records]
+    gates = {(bool(event.control), event.work > 0) for event in events if isinstance(event, Gate)}
+    assert gates >= {(True, True), (False, True), (False, False)}
+    write_log(simulation, str(tmp_path / "log"))
+    assert (await trueup.run("audit", "log")).returncode == 0
+
+
 async def test_a_failure_exits_1_with_a_log_that_replay_and_explain_read(trueup, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # The break is in the cluster stage, so the sound job stage decides the same from the log.
-    with broken(BREAKS["a silent node is down at once"]):
-        result = CliRunner().invoke(command, ["--runs", "5", "--json"], standalone_mode=False)
+    with BREAKS["a silent node is down at once"].apply():
+        result = CliRunner().invoke(command, ["--seed", "8", "--runs", "3", "--json"], standalone_mode=False)
     *runs, totals = map(json.loads, result.stdout.splitlines())
     failed = [run for run in runs if "broken" in run]
     assert result.return_value == 1 and totals["failed"] == len(failed) > 0
@@ -108,6 +131,14 @@ def test_a_wrong_trace_is_refused_with_its_cause(tmp_path, text, cause):
         read_trace(str(tmp_path / "t"))
 
 
-@pytest.mark.parametrize("seed", [6650, 7989, 9708, 9757])
-def test_a_restored_scheduler_does_not_obey_an_old_place_again(seed):
-    assert Simulation(seed).run() is None
+def test_a_restored_scheduler_skips_the_commands_that_came_before():
+    simulation = Simulation(0)
+    scheduler, clock = simulation.scheduler, simulation.world.clock
+    backup = deepcopy(scheduler.database)
+    clock.run_for(20_000)
+    outputs = [output for owner in simulation.owners for output in owner.outputs]
+    place = next(each for each in outputs if isinstance(each, Command) and each.action == "place")
+    scheduler.crash()
+    scheduler.restart(backup)
+    scheduler.receive(place)
+    assert not scheduler.link.has_expired(place) and not scheduler.database.tasks

@@ -30,6 +30,7 @@ def command(seed: int, runs: int, faults: str | None, log: str | None, as_json: 
 
     If a promise is broken the exit status is 1, and the run's log is written for `replay` and `explain` to read.
     """
+    from trueup.gc_tuning import collect_seldom
     from trueup.messages import printable
     from trueup.simulator.log import write_log
     from trueup.simulator.run import Simulation
@@ -38,13 +39,14 @@ def command(seed: int, runs: int, faults: str | None, log: str | None, as_json: 
     if log is not None and (runs > 1 or log == "-"):
         raise click.UsageError("--log names a file for one run: give that run's --seed, and no --runs.")
     trace = None if faults is None else read_trace(faults)
+    collect_seldom()
     results = []
     for number in range(seed, seed + runs):
         simulation = Simulation(number, stretch(trace, number) if trace else ())
         violation = simulation.run()
         target = log or (f"seed-{number}.jsonl.gz" if violation else None)
         if target is not None:
-            write_log(simulation.journal, target)
+            write_log(simulation, target)
         results.append(result := _result(simulation, violation, target))
         if as_json:
             click.echo(json.dumps(result))
@@ -66,7 +68,8 @@ def _result(simulation: "Simulation", violation: "Violation | None", log: str | 
     else:
         time = from_millis(violation.time).strftime("%Y-%m-%dT%H:%M:%SZ")
         result |= {"broken": violation.promise, "time": time, "what": violation.what, "job": violation.job}
-    return result | {"faults": simulation.faults.counts, "commands": simulation.commands}
+    counts = {"faults": +simulation.faults.counts, "commands": simulation.commands}
+    return result | counts | {"within_limits": simulation.world.checker.within_limits}
 
 
 def _totals(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -77,8 +80,10 @@ def _totals(results: list[dict[str, Any]]) -> dict[str, Any]:
         "failed": len(results) - len(settled),
         "median_settled_in": settled[len(settled) // 2] if settled else None,
         "longest_settled_in": max(settled, default=None),
-        "faults": sum((result["faults"] for result in results), Counter[str]()),
-        "commands": sum((result["commands"] for result in results), Counter[str]()),
+        **{
+            name: sum((result[name] for result in results), Counter[str]())
+            for name in ("faults", "commands", "within_limits")
+        },
     }
 
 
@@ -87,6 +92,8 @@ def _summary(totals: dict[str, Any]) -> str:
     for name in ("faults", "commands"):
         kinds = ", ".join(f"{count} {kind}" for kind, count in totals[name].most_common())
         lines.append(f"{totals[name].total()} {name}: {kinds}")
+    for limit, count in totals["within_limits"].items():
+        lines.append(f"{count} commands against healthy tasks fall under the stated limit {limit}")
     if totals["passed"]:
         times = "{median_settled_in:.0f}s after the last fault (median), {longest_settled_in:.0f}s at most"
         lines.append("settled " + times.format(**totals))

@@ -1,4 +1,4 @@
-"""Judges trueup's commands by the ground truth. It shares no code with the rules, and believes no `reason`.
+"""Judges trueup's commands by the ground truth. It shares no code with the rules, and no `reason` acquits a command.
 
 A command that ends a task, or its record, needs a ground that really held. trueup acts on what has reached
 it, so the ground may have ceased just before: `_NEWS_TIME` says how long before.
@@ -9,16 +9,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from trueup.messages import Command
-from trueup.messages.times import to_millis
+from trueup.messages import Command, Intent, Job, Pause, Policy, Reset, Sync
+from trueup.messages.events import InputTopic
+from trueup.messages.internal import AnyEvent
 from trueup.simulator import config
 from trueup.simulator.clock import Clock
+from trueup.simulator.limits import Limits
+from trueup.simulator.stops import Stops
 from trueup.simulator.truth import AttemptId, Process, Truth
+from trueup.simulator.withdrawals import Withdrawals
 
 _HARMFUL = ("kill", "requeue", "cancel", "finalize")
 # A change takes one flight to reach the log, and the sync that puts it into effect another.
 _NEWS_TIME = 2 * config.MAX_DELAY + config.PULSE
 _FOR_EVER = 2**62
+_NEEDS_A_FRESH_VIEW = ("kill", "requeue", "cancel", "reap", "place")
+# A shard that has not read a record after this long is behind.
+_READING_TIME = config.CLUSTER_BEHIND_AFTER + config.SECOND
 
 Ground = tuple[object, ...]
 
@@ -33,7 +40,12 @@ class Violation(NamedTuple):
 class Checker:
     def __init__(self, truth: Truth, clock: Clock) -> None:
         self.violations: list[Violation] = []
+        self.within_limits: Counter[str] = Counter()
+        """For each stated limit, how many commands it alone has excused."""
         self._truth, self._clock = truth, clock
+        self._stops, self._withdrawals, self._limits = Stops(), Withdrawals(), Limits(truth, clock)
+        self._published: dict[tuple[str, int], int] = {}
+        self._excused: set[str] = set()
         self._grounds: set[Ground] = set()
         self._ground_until: dict[Ground, int] = {}
         self._end_logged: dict[AttemptId, int] = {}
@@ -41,6 +53,20 @@ class Checker:
         self._silent_until: dict[str, int] = {}
         self._blackouts: list[tuple[int, int]] = []
         self._holdups: list[list[int]] = []
+
+    def published(self, command: Command) -> None:
+        now = self._published[command.id, command.try_] = self._clock.now
+        sent = f"{command.action} ({command.reason}) of {command.task or command.job or command.node} is sent"
+        if stop := self._stops.covering(command):
+            self._fail("not_stopped", f"{sent} after {stop} [{command.id}]", command.job)
+        if command.action in _NEEDS_A_FRESH_VIEW and (
+            word := self._withdrawals.withdrawing(command, now - _READING_TIME)
+        ):
+            self._fail("stale_view", f"{sent}, though {word} has withdrawn it [{command.id}]", command.job)
+        self.judge(command)
+
+    def published_at(self, command: Command) -> int:
+        return self._published[command.id, command.try_]
 
     def judge(self, command: Command) -> None:
         """Called when a command is published, and again when it is carried out."""
@@ -57,9 +83,38 @@ class Checker:
         ground_until = max(self._ground_until.get(ground, 0) for ground in _grounds_against(process))
         if job is not None and not job.at_most_one:
             ground_until = max(ground_until, self._last_taken_for_dead(process.node))
-        if not self._is_news(ground_until, to_millis(command.time)):
+        time = self.published_at(command)
+        if self._is_news(ground_until, time):
+            return
+        limits = self._limits.applying(command, process)
+        limit = next((name for name, until in limits.items() if self._is_news(until, time)), None)
+        if limit is None:
             what = f"{command.action} ({command.reason}) of {process.id}, which is wanted and well on {process.node}"
             self._fail("wrong_kill", f"{what} [{command.id}]", command.job)
+        elif command.id not in self._excused:
+            self._excused.add(command.id)
+            self.within_limits[limit] += 1
+
+    def logged(self, event: AnyEvent, strayed_to: InputTopic | None) -> None:
+        """Kafka has acknowledged an event."""
+        if type(event) is Intent or type(event) is Job or type(event) is Sync or type(event) is Reset:
+            self._withdrawals.note(event, self._clock.now, astray=strayed_to == "events")
+        if type(event) is Intent:
+            self._limits.intent_logged(event, at_home=strayed_to is None)
+        elif type(event) is Sync:
+            # Only the real scheduler numbers its events.
+            self._limits.sync_logged(is_own=event.seq is not None)
+        elif type(event) is Reset:
+            self._limits.reset_logged()
+        elif type(event) is Pause or type(event) is Policy:
+            self._stops.note(event)
+
+    def retried(self, attempt: AttemptId) -> None:
+        self._limits.retried(attempt)
+
+    def clock_jumps(self, ahead: int) -> None:
+        self._withdrawals.clock_jumps(ahead)
+        self._limits.clock_jumps(ahead, self._heard)
 
     def process_begins(self, process: Process) -> None:
         now, job = self._clock.now, self._truth.database.jobs.get(process.id.job)
@@ -91,6 +146,7 @@ class Checker:
     def heartbeat_logged(self, node: str) -> None:
         self._silent_until[node] = self._last_taken_for_dead(node)
         self._heard[node] = self._clock.now
+        self._limits.heartbeat_logged(node)
 
     def all_cut_off(self, start: int, end: int) -> None:
         self._blackouts.append((start, end))

@@ -35,6 +35,10 @@ PULSE = 5 * SECOND
 MAX_DELAY = 10 * SECOND
 """The longest that a message is in flight. trueup's promises need it to be below `grace`."""
 MAX_SKEW = 60 * SECOND
+BEHIND_AFTER = 2 * SECOND
+"""A shard is behind when the record in hand has waited for this long."""
+CLUSTER_BEHIND_AFTER = 4 * SECOND
+"""Or when a record of the cluster topic has."""
 
 FAULTS_LAST = 240 * SECOND
 SETTLES_WITHIN = 300 * SECOND

@@ -28,12 +28,20 @@ class Executor:
         self.machine, self.link = machine, link
         self._world, self._tell_scheduler = world, tell
         self._numbers_its_events = world.chance(0.7)
+        self.spared: set[AttemptId] = set()
+        """It refuses to kill these for being unknown."""
         self._seq = 0
         self._orders: dict[AttemptId, Order] = {}
         self._outcomes: dict[AttemptId, str] = {}
         self._postponed: list[Callable[[], object]] = []
         world.clock.every(PULSE, world.seconds(0, 2), self._beat)
-        link.send_once_acknowledged(self._inventory)
+        self.send_inventory()
+
+    def runs(self, attempt: AttemptId) -> bool:
+        return attempt in self._orders
+
+    def send_inventory(self) -> None:
+        self.link.send_once_acknowledged(self._inventory)
 
     def processes(self) -> list[Process]:
         return [self._world.truth.processes[attempt] for attempt in self._orders]
@@ -53,7 +61,7 @@ class Executor:
         for action in postponed:
             action()
         if condition == "dead" and not machine.dead:
-            self.link.send_once_acknowledged(self._inventory)
+            self.send_inventory()
 
     def start(self, order: Order) -> None:
         """An order to a node that is dead or cut off is lost. A frozen one finds it when it thaws."""
@@ -63,6 +71,7 @@ class Executor:
         world.truth.processes[order.id] = Process(order.id, machine.name, order.slot, world.clock.now)
         self._orders[order.id] = order
         world.checker.changed()
+        self._outcomes.pop(order.id, None)
         self._report(order.id)
         hangs = world.faults_active and world.chance(0.03)
         if not hangs and not order.waits_for_release:
@@ -80,6 +89,14 @@ class Executor:
             self._outcomes[attempt] = outcome
             self._report(attempt)
 
+    def hand_over(self, attempt: AttemptId, to: "Executor", says: str | None) -> None:
+        """The process moves to another node. This one may say how its own copy has ended."""
+        to._orders[attempt] = self._orders.pop(attempt)
+        to._outcomes.pop(attempt, None)
+        self._world.truth.processes[attempt].node = to.machine.name
+        if says is not None:
+            self._send_status(attempt, says)
+
     def write_off(self, process: Process) -> None:
         self._world.truth.written_off.add(process.id)
         self._send_status(process.id, "failed")
@@ -88,13 +105,21 @@ class Executor:
         if not self.machine.in_touch:
             self._postponed.append(partial(self.receive, command))
         elif not self.link.has_expired(command):
-            self._obey(command)
-            self.link.send_or_drop(Ack(job=command.job, node=command.node, command=command.id, result="done"))
+            attempt = AttemptId(command.job or "", command.task or "", command.attempt or 0)
+            if not (refuses := command.reason == "unknown_task" and attempt in self.spared):
+                self._obey(command)
+            ack = Ack(
+                job=command.job,
+                node=command.node,
+                command=command.id,
+                result="refused" if refuses else "done",
+            )
+            self.link.send_or_drop(ack)
 
     def _obey(self, command: Command) -> None:
         world = self._world
         if command.job is None or command.task is None:
-            self.link.send_once_acknowledged(self._inventory)
+            self.send_inventory()
             return
         attempt = AttemptId(command.job, command.task, command.attempt or 0)
         if command.action == "release":

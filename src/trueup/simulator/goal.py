@@ -35,6 +35,8 @@ def _job_shortfalls(truth: Truth, job: JobRecord) -> Iterator[str]:
         for slot in range(job.count or 0):
             if (job.name, slot) not in truth.completed:
                 yield f"has not completed slot {slot}"
+    elif job.count is None:
+        return
     elif len(nodes) != job.count:
         yield f"has {len(nodes)} of {job.count}"
     elif any(truth.machines[node].draining for node in nodes):

@@ -2,29 +2,41 @@
 
 from trueup.audit.evidence import Raw, Recorded
 from trueup.audit.export import write_export
-from trueup.core import Record
 from trueup.kafka import headers
+from trueup.log.reading import signature_headers
 from trueup.messages import Command, encode
-from trueup.messages.internal import ORIGIN_HEADER
+from trueup.messages.internal import ORIGIN_HEADER, OwnerEvent
 from trueup.messages.times import to_millis
-from trueup.simulator.journal import Journal
+from trueup.simulator.journal import Entry, Garbled
+from trueup.simulator.run import Simulation
+
+_SIGNED = signature_headers("simulator")
 
 
-def write_log(journal: Journal, target: str) -> None:
+def write_log(simulation: Simulation, target: str) -> None:
+    layout = simulation.journal.layout
     logs: dict[str, list[Raw]] = {}
     positions = {}
-    for partition in journal.partitions:
-        name = "cluster-0" if partition.number is None else f"events-{partition.number}"
-        logs[name], positions[name] = [_raw(record) for record in partition.records], partition.position
-        for output in partition.outputs:
+    for owner in simulation.owners:
+        owner.finish_record()
+    for owner in simulation.owners:
+        partition = owner.partition
+        name = f"{partition.topic}-{partition.number}"
+        logs[name] = [_raw(offset, record) for offset, record in enumerate(partition.records)]
+        positions[name] = owner.position
+        for output in owner.outputs:
             topic = "actions" if isinstance(output, Command) else "findings"
-            number = journal.layout.partition_of(output.key) if partition.number is None else partition.number
+            number = layout.partition_of(output.key) if partition.topic == "cluster" else partition.number
             log = logs.setdefault(f"{topic}-{number}", [])
-            signature = [(headers.STAGE, name.encode())]
-            log.append(Raw(len(log), to_millis(output.time), output.key.encode(), encode(output), signature))
-    write_export(Recorded(journal.layout.partitions, logs, positions), target)
+            stage = [(headers.STAGE, name.encode())]
+            log.append(Raw(len(log), to_millis(output.time), output.key.encode(), encode(output), stage))
+    write_export(Recorded(layout.partitions, logs, positions), target)
 
 
-def _raw(record: Record) -> Raw:
-    origin = [(ORIGIN_HEADER, record.origin.to_header())] if record.origin else []
-    return Raw(record.offset, record.time, record.event.key.encode(), encode(record.event), origin)
+def _raw(offset: int, record: Entry) -> Raw:
+    _, time, event, origin = record
+    if isinstance(event, Garbled):
+        return Raw(offset, time, event.key.encode(), event.value)
+    own = _SIGNED if origin or isinstance(event, OwnerEvent) else []
+    forwarded = [(ORIGIN_HEADER, origin.to_header())] if origin else []
+    return Raw(offset, time, event.key.encode(), encode(event), forwarded + own)

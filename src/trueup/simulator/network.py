@@ -9,11 +9,12 @@ from trueup.messages import Command, Event
 from trueup.messages.times import from_millis, to_millis
 from trueup.simulator.clock import Clock
 from trueup.simulator.config import MAX_DELAY
-from trueup.simulator.journal import Journal
+from trueup.simulator.journal import Garbled, Journal
 
 _USUAL_DELAY = 60
 
 Landed = Callable[[], object]
+Message = Event | Garbled
 
 
 class Network:
@@ -47,7 +48,7 @@ class Link:
         self.skew = 0
         self._network, self._journal, self._stray_share = network, journal, stray_share
         self._connected = True
-        self._buffer: list[tuple[Event, Landed | None]] = []
+        self._buffer: list[tuple[Message, Landed | None]] = []
         self._in_flight = 0
         self._claim: Callable[[], Event] | None = None
 
@@ -57,7 +58,7 @@ class Link:
     def has_expired(self, command: Command) -> bool:
         return to_millis(command.expires) < self._network.clock.now + self.skew
 
-    def send(self, event: Event, landed: Landed | None = None) -> None:
+    def send(self, event: Message, landed: Landed | None = None) -> None:
         """It waits in the buffer while the link is down."""
         if self._connected:
             self._in_flight += 1
@@ -90,14 +91,14 @@ class Link:
             claim, self._claim = self._claim, None
             self.send(claim())
 
-    def _acknowledge(self, event: Event, landed: Landed | None) -> None:
+    def _acknowledge(self, event: Message, landed: Landed | None) -> None:
         self._in_flight -= 1
         self._append(event, landed)
         self._send_claim()
 
-    def _append(self, event: Event, landed: Landed | None = None) -> None:
+    def _append(self, event: Message, landed: Landed | None = None) -> None:
         journal, random = self._journal, self._network.random
         strays = event.topic == "events" and random.random() < self._stray_share
-        (random.choice(journal.partitions) if strays else journal.home_of(event)).append(event)
+        journal.send(event, random.choice(journal.partitions) if strays else None)
         if landed is not None:
             landed()

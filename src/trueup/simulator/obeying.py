@@ -1,7 +1,6 @@
 """The scheduler carries out a command, after the checks that the contract asks of a receiver and no others."""
 
 from trueup.messages import Command
-from trueup.messages.times import to_millis
 from trueup.simulator.scheduler import Scheduler
 from trueup.simulator.truth import AttemptId, TaskRecord
 
@@ -30,7 +29,7 @@ def obey(scheduler: Scheduler, command: Command) -> bool:
 
 
 def _place(scheduler: Scheduler, job: str, command: Command) -> bool:
-    if not _is_free(_rivals(scheduler, job, command), command):
+    if not _is_free(scheduler, _rivals(scheduler, job, command), command):
         return False
     attempt = AttemptId(job, scheduler.world.new_name(job), 0)
     scheduler.save(TaskRecord(attempt, node=command.node, slot=command.slot))
@@ -41,7 +40,7 @@ def _adopt(scheduler: Scheduler, attempt: AttemptId, command: Command) -> bool:
     known = scheduler.database.tasks.get(attempt.task)
     if known is not None and (known.id.attempt >= attempt.attempt or known.want != "finished"):
         return False
-    if not _is_free(_rivals(scheduler, attempt.job, command), command):
+    if not _is_free(scheduler, _rivals(scheduler, attempt.job, command), command):
         return False
     if (process := scheduler.world.truth.processes.get(attempt)) is not None:
         process.slot = command.slot
@@ -52,7 +51,7 @@ def _adopt(scheduler: Scheduler, attempt: AttemptId, command: Command) -> bool:
 
 def _requeue(scheduler: Scheduler, record: TaskRecord, command: Command) -> bool:
     rivals = [] if command.slot is None else _rivals(scheduler, record.id.job, command)
-    if record.want in ("stopping", "finished") or _any_newer([record, *rivals], command):
+    if record.want in ("stopping", "finished") or _any_newer(scheduler, [record, *rivals], command):
         return False
     scheduler.world.checker.judge(command)
     scheduler.run_again(record, command.slot)
@@ -61,7 +60,7 @@ def _requeue(scheduler: Scheduler, record: TaskRecord, command: Command) -> bool
 
 def _reap(scheduler: Scheduler, job: str, command: Command) -> bool:
     records = scheduler.database.tasks_of(job)
-    if any(record.want != "finished" for record in records) or _any_newer(records, command):
+    if any(record.want != "finished" for record in records) or _any_newer(scheduler, records, command):
         return False
     scheduler.delete_job(job)
     return True
@@ -75,9 +74,11 @@ def _rivals(scheduler: Scheduler, job: str, command: Command) -> list[TaskRecord
     return [record for record in records if record.slot == command.slot]
 
 
-def _is_free(records: list[TaskRecord], command: Command) -> bool:
-    return not any(record.wanted for record in records) and not _any_newer(records, command)
+def _is_free(scheduler: Scheduler, records: list[TaskRecord], command: Command) -> bool:
+    return not any(record.wanted for record in records) and not _any_newer(scheduler, records, command)
 
 
-def _any_newer(records: list[TaskRecord], command: Command) -> bool:
-    return any(record.logged is None or record.logged > to_millis(command.time) for record in records)
+def _any_newer(scheduler: Scheduler, records: list[TaskRecord], command: Command) -> bool:
+    """By the true time, since the broker's may have stepped in between."""
+    published = scheduler.world.checker.published_at(command)
+    return any(record.logged is None or record.logged > published for record in records)

@@ -13,13 +13,15 @@ from trueup.simulator.goal import shortfalls
 from trueup.simulator.journal import Journal
 from trueup.simulator.network import Link
 from trueup.simulator.obeying import obey
+from trueup.simulator.operator import answer
+from trueup.simulator.owner import Owner
 from trueup.simulator.scheduler import Scheduler
 from trueup.simulator.trace import NodeFault
-from trueup.simulator.truth import AttemptId
 from trueup.simulator.workload import Workload
 from trueup.simulator.world import World
 
 _SPARE_NODES = 3
+_MOST_KINDS = 13
 
 
 class Simulation:
@@ -35,21 +37,23 @@ class Simulation:
         random = Random(seed)
         nodes = [f"n{number}" for number in range(_SPARE_NODES if node_faults else random.randint(3, 5))]
         self.world = world = World(random, list(dict.fromkeys([*nodes, *(f.node for f in node_faults)])))
-        self.journal = Journal(world.clock, random, random.randint(2, 3), self._publish)
-        self.journal.cluster.append(Policy.model_validate(config.POLICY))
-        self._scheduler = scheduler = Scheduler(world, self._link(), obey)
+        self.journal = journal = Journal(world.clock, random, random.randint(2, 3), world.checker.logged)
+        cluster = Owner(journal, journal.cluster, None, self._publish)
+        self.owners = [cluster, *(Owner(journal, each, cluster, self._publish) for each in journal.events)]
+        journal.send(Policy.model_validate(config.POLICY))
+        self.scheduler = scheduler = Scheduler(world, self._link(), obey)
         for name, machine in world.truth.machines.items():
             scheduler.executors[name] = Executor(world, machine, self._link(), scheduler.hear)
         workload = Workload(scheduler)
         scheduler.announce()
 
         self._faults_last = max([config.FAULTS_LAST, *(fault.end for fault in node_faults)])
-        self.faults = faults = Faults(scheduler, self.journal, world.clock.now + self._faults_last)
+        self.faults = faults = Faults(scheduler, journal, self.owners, world.clock.now + self._faults_last)
         for fault in node_faults:
             world.clock.after(fault.start, faults.begin, fault.kind, fault.end - fault.start, fault.node)
         # Each seed has only some kinds of fault, so that no kind is always hidden behind another.
         kinds = [*faults.others, *([] if node_faults else faults.of_nodes)]
-        kinds = random.sample(kinds, random.randint(2, len(kinds)))
+        kinds = random.sample(kinds, random.randint(2, _MOST_KINDS))
         if world.chance(0.3):
             faults.begin("messages_delayed", self._faults_last)
         spells = self._faults_last // config.FAULTS_LAST
@@ -94,20 +98,17 @@ class Simulation:
     def _publish(self, output: Command | Finding) -> None:
         if isinstance(output, Command):
             self._deliver(output)
-        elif output.kind == "reused_id":
-            # A zombie whose record a restore brings back looks just like a reused id, which waits for an operator.
-            attempt = AttemptId(output.job or "", output.task or "", output.attempt or 0)
-            if attempt in self.world.truth.written_off:
-                self._scheduler.close(attempt)
+        else:
+            answer(output, self.scheduler, self.journal)
 
     def _deliver(self, command: Command) -> None:
-        world, executors = self.world, self._scheduler.executors
+        world, executors = self.world, self.scheduler.executors
         self.commands[command.action] += 1
         # Nodes are asked for their inventories for ever.
         if command.reason != "inventory":
             self._latest, self._busy_at = command, max(self._busy_at, world.clock.now)
-        world.checker.judge(command)
+        world.checker.published(command)
         if not command.for_executor:
-            world.network.carry_command(self._scheduler.receive, command)
+            world.network.carry_command(self.scheduler.receive, command)
         elif command.node in executors:
             world.network.carry_command(executors[command.node].receive, command)

@@ -1,18 +1,23 @@
 """A scheduler that publishes its records and assigns queued work, and leaves every repair to trueup."""
 
+from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from trueup.messages import Ack, Command, Group, Intent, Job, JobSettings, Node, Sync
+import orjson
+
+from trueup.messages import Ack, Command, Group, Intent, Job, JobSettings, Node, Sync, encode
 from trueup.messages.fields import NodeState
-from trueup.messages.times import to_millis
 from trueup.simulator.config import PULSE, TASK_RETENTION
 from trueup.simulator.executor import Executor, Order
+from trueup.simulator.journal import Garbled
 from trueup.simulator.network import Link
 from trueup.simulator.truth import AttemptId, Database, JobRecord, Machine, TaskRecord
 from trueup.simulator.world import World
+
+_MISTAKES: dict[str, dict[str, object]] = {"job": {"count": "many"}, "group": {"selector": 7}}
 
 
 class Scheduler:
@@ -22,10 +27,12 @@ class Scheduler:
         self.down = 0
         self.cut_off = 0
         self.fenced: set[str] = set()
+        self.garbling = Counter[tuple[str, str]]()
+        """The definitions that it gets wrong, by their type and job."""
         self._obey = obey
         self._restored_at = 0
         self._closes_share = world.random.choice((0, 0.5, 1))
-        self._epoch = self._seq = 0
+        self.epoch = self._seq = 0
         self._answers: dict[str, bool] = {}
         self._unread: list[Command] = []
         self._versions: dict[str, int] = {}
@@ -47,7 +54,7 @@ class Scheduler:
         for record in self.database.tasks_of(name):
             del self.database.tasks[record.id.task]
         self.world.checker.changed()
-        self.link.send(Job(job=name, deleted=True, epoch=self._epoch, **self._stamp()))
+        self.link.send(Job(job=name, deleted=True, epoch=self.epoch, **self._stamp()))
 
     def save(self, record: TaskRecord) -> None:
         self.database.tasks[record.id.task] = record
@@ -66,6 +73,22 @@ class Scheduler:
             state = "draining" if machine.draining else "up"
         event = Node(node=name, state=state, labels={"role": machine.role}, **self._stamp())
         self.link.send(event, None if state == "gone" else partial(self._note_back, name))
+
+    def lose_node(self, name: str) -> None:
+        """It leaves for good, and nobody tells trueup."""
+        truth = self.world.truth
+        self.executors.pop(name).change("dead", 1)
+        del truth.machines[name]
+        truth.departed.add(name)
+        self.world.checker.changed()
+
+    def resend_nodes(self) -> None:
+        """Each when it is next in touch. trueup may have forgotten the labels of those that were down."""
+        self._last_in_touch = dict.fromkeys(self._last_in_touch, 0)
+
+    def usable_nodes(self) -> list[str]:
+        machines = self.world.truth.machines.values()
+        return [m.name for m in machines if m.in_touch and not m.draining and m.name not in self._unusable]
 
     def hear(self, attempt: AttemptId, state: str) -> None:
         """What an executor says straight to the scheduler. It may miss any of it."""
@@ -90,7 +113,10 @@ class Scheduler:
     def receive(self, command: Command) -> None:
         if self.down or self.cut_off:
             self._unread.append(command)
-        elif not self.link.has_expired(command) and to_millis(command.time) >= self._restored_at:
+        elif (
+            not self.link.has_expired(command)
+            and self.world.checker.published_at(command) >= self._restored_at
+        ):
             if command.id not in self._answers:
                 self._answers[command.id] = self._obey(self, command)
             done = self._answers[command.id]
@@ -111,7 +137,7 @@ class Scheduler:
             self.world.truth.database = deepcopy(backup)
             for record in self.database.tasks.values():
                 record.restored = True
-            # It no longer knows which commands it has obeyed, so it drops all that are older than this.
+            # It no longer knows which commands it has obeyed, so it skips all that were published before this.
             self._answers.clear()
             self._restored_at = self.world.clock.now
             self.world.checker.changed()
@@ -122,7 +148,7 @@ class Scheduler:
 
     def announce(self) -> None:
         """Send everything afresh."""
-        self._epoch += 1
+        self.epoch += 1
         for machine in self.world.truth.machines.values():
             self._last_in_touch[machine.name] = self.world.clock.now if machine.in_touch else 0
             self.save_node(machine, None if machine.in_touch else "unknown")
@@ -147,7 +173,7 @@ class Scheduler:
                 if now - self._last_in_touch[machine.name] > TASK_RETENTION:
                     self.save_node(machine)
                 self._last_in_touch[machine.name] = now
-        self.link.send_once_acknowledged(lambda: Sync(epoch=self._epoch, **self._stamp()))
+        self.link.send_once_acknowledged(lambda: Sync(epoch=self.epoch, **self._stamp()))
         self._assign()
 
     def _assign(self) -> None:
@@ -156,8 +182,8 @@ class Scheduler:
             job = self.database.jobs[record.id.job]
             if self.down or job.stopped or record.hold:
                 continue
-            if record.restored:
-                # It may have been started since the backup, and an attempt is never started twice.
+            if record.restored or record.node in world.truth.departed:
+                # A restored one may have been started since the backup, and an attempt is never started twice.
                 record.want = "finished"
                 self.save(record)
                 continue
@@ -187,14 +213,23 @@ class Scheduler:
         self.save(TaskRecord(successor, node=node, slot=record.slot if slot is None else slot))
 
     def _send_job(self, job: JobRecord) -> None:
+        if not job.declared:
+            return
         policy = JobSettings(at_most_one=job.at_most_one, rerun=job.rerun)
         shape: dict[str, Any] = {"kind": job.kind, "count": job.count, "stopped": job.stopped}
-        self.link.send(Job(job=job.name, policy=policy, epoch=self._epoch, **shape, **self._stamp()))
+        self._send_definition(Job(job=job.name, policy=policy, epoch=self.epoch, **shape, **self._stamp()))
         if job.on_role:
             selector = [f"role={job.on_role}"]
-            self.link.send(
-                Group(group=job.name, job=job.name, selector=selector, epoch=self._epoch, **self._stamp())
+            self._send_definition(
+                Group(group=job.name, job=job.name, selector=selector, epoch=self.epoch, **self._stamp())
             )
+
+    def _send_definition(self, event: Job | Group) -> None:
+        if self.garbling[event.type, event.key]:
+            fields = orjson.loads(encode(event)) | _MISTAKES[event.type]
+            self.link.send(Garbled(event.topic, event.key, orjson.dumps(fields)))
+        else:
+            self.link.send(event)
 
     def _send_intent(self, record: TaskRecord) -> None:
         job = self.database.jobs[record.id.job]
@@ -207,7 +242,7 @@ class Scheduler:
             after=record.after,
             group=job.name if job.on_role else None,
             outcome=record.outcome,
-            epoch=self._epoch,
+            epoch=self.epoch,
             **self._stamp(),
         )
         record.logged, self._versions[record.id.task] = None, self._seq

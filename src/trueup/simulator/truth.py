@@ -48,6 +48,8 @@ class JobRecord:
     rerun: bool = False
     on_role: str | None = None
     """A group of the same name runs it on every node with this role."""
+    declared: bool = True
+    """If not, the scheduler publishes only its tasks."""
 
 
 @dataclass
@@ -92,3 +94,7 @@ class Truth:
     """Each job and slot in which a process has done its work."""
     written_off: set[AttemptId] = field(default_factory=set)
     """Each attempt whose executor reported an outcome by mistake, while it ran on."""
+    muddled: set[AttemptId] = field(default_factory=set)
+    """Each attempt that was retried or moved under the same number, or that a wild record has finished."""
+    departed: set[str] = field(default_factory=set)
+    """Each node that has left for good."""
