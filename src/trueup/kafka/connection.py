@@ -21,6 +21,8 @@ CONNECT_SECONDS = 10.0
 MAX_MESSAGE_BYTES = 8 << 20
 """What trueup's topics must accept: the largest event, with room for what trueup adds to it."""
 
+# A broker that is cut off from the others goes on telling consumers that nothing is new, and transactions to wait.
+_WATCHFUL = {"metadata_max_age_ms": 5000}
 # How a broker turns away a client that does not connect as its listener demands.
 _HUNG_UP = ("closed", "reset", "Reset", "Broken pipe", "broken", "alert")
 _ADDRESS = re.compile(r"(?P<host>\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(?P<port>[0-9]{1,5}))?", re.ASCII)
@@ -73,6 +75,8 @@ class Connection:
     def new_producer(self, **options: Any) -> AIOKafkaProducer:
         """An idempotent producer, not yet started."""
         defaults = {"enable_idempotence": True, "max_request_size": MAX_MESSAGE_BYTES}
+        if "transactional_id" in options:
+            defaults |= _WATCHFUL
         producer = AIOKafkaProducer(**defaults | options | self._arguments)
         fail_over(producer.client)
         return producer
@@ -84,8 +88,7 @@ class Connection:
             "isolation_level": "read_committed",
             "enable_auto_commit": False,
             "auto_offset_reset": "earliest",
-            # A leader that is cut off from the other brokers goes on answering that there is nothing new.
-            "metadata_max_age_ms": 5000,
+            **_WATCHFUL,
         }
         consumer = AIOKafkaConsumer(*topics, **defaults | options | self._arguments)
         fail_over(consumer._client)

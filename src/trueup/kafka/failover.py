@@ -71,6 +71,10 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
             raise RequestTimedOutError from None
 
     async def _get_conn(self, node_id: Node, *, group: int = ConnectionGroup.DEFAULT) -> Any:
+        if not any(broker.nodeId == node_id for broker in self.cluster.brokers()):
+            # One that is cut off from only the other brokers still answers, as the leader that it no longer is.
+            self.force_metadata_update()
+            return None
         connection = self._conns.get((node_id, group))
         if connection is not None and connection.connected():
             return connection
