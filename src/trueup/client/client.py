@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import aclosing, closing
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import NoReturn, Self
 
 from trueup.client.following import bookmarks_after, connecting, reading, require_topic
 from trueup.client.ledger import Ledger
-from trueup.client.pauses import watching_pauses
+from trueup.client.pauses import Pauses
 from trueup.client.receiver import Filter, Handler, read_command, receive
 from trueup.client.sender import Outgoing, Sender
 from trueup.errors import TrueupError
@@ -71,7 +71,7 @@ class Client:
             topic = self._connection.topics.actions
             async with (
                 reading(self._connection, topic, memory.bookmarks()) as reader,
-                watching_pauses(self._connection) as pauses,
+                aclosing(Pauses(self._connection)) as pauses,
             ):
                 async for batch in reader.batches():
                     for record in batch:

@@ -5,12 +5,11 @@ to be obeyed, and only from where the worker stood in it when it decided on that
 """
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from trueup.client.errors import Unreachable
@@ -33,22 +32,16 @@ class _Logged(NamedTuple):
     event: Pause
 
 
-@asynccontextmanager
-async def watching_pauses(connection: Connection) -> AsyncIterator["Pauses"]:
-    # Uncommitted records too, since anyone's open transaction would hide every later pause. To believe a pause
-    # that is then aborted only costs a try.
-    consumer = connection.new_consumer(isolation_level="read_uncommitted", fetch_max_wait_ms=_WAIT_MS)
-    with connecting():
-        await connection.start(consumer)
-    try:
-        yield Pauses(connection, consumer)
-    finally:
-        await close(consumer)
-
-
 class Pauses:
-    def __init__(self, connection: Connection, consumer: AIOKafkaConsumer) -> None:
-        self._connection, self._consumer = connection, consumer
+    """It connects at the first command."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        # Uncommitted records too, since anyone's open transaction would hide every later pause. To believe a
+        # pause that is then aborted only costs a try.
+        self._consumer = connection.new_consumer(
+            isolation_level="read_uncommitted", fetch_max_wait_ms=_WAIT_MS
+        )
         self._cluster = TopicPartition(connection.topics.cluster, 0)
         self._allowed: bool | None = None
         self._span = range(0)
@@ -72,6 +65,9 @@ class Pauses:
             self._announced = pause
             log.info("Skipping the commands that came before the pause of %s", printable(pause.event.jobs))
         return pause is not None
+
+    async def aclose(self) -> None:
+        await close(self._consumer)
 
     async def _overtaker(self, command: Command, known_to: int | None) -> _Logged | None:
         if self._allowed is None:
@@ -112,6 +108,8 @@ class Pauses:
 
     async def _try_reading(self) -> None:
         """The right to write shows a topic and its offsets, so only a fetch tells whether it may be read."""
+        with connecting():
+            await self._connection.start(self._consumer)
         if self._cluster.topic not in await self._consumer.topics():
             raise TopicAuthorizationFailedError(self._cluster.topic)
         self._consumer.assign([self._cluster])
@@ -123,7 +121,7 @@ class Pauses:
 
     async def _go_blind(self) -> None:
         self._allowed = False
-        await close(self._consumer)
+        await self.aclose()
         log.warning(
             "This user may not read %s, so it cannot see a pause, and obeys the commands that were published "
             "before one. To have those skipped, grant it Read on that topic.",
