@@ -132,7 +132,13 @@ components:
       payload: { $ref: start.json }
     command:
       summary: A correction, for an executor or the scheduler. Act once for each id.
-      headers: { $ref: "#/components/schemas/outputHeaders" }
+      headers:
+        type: object
+        properties:
+          trueup-stage: { $ref: "#/components/schemas/stage" }
+          trueup-controls:
+            type: string
+            description: An offset of the cluster topic. Skip the command if a pause after it covers its job.
       payload: { $ref: command.json }
     finding:
       summary: Something that trueup noticed, or a command that it held back.
