@@ -8,6 +8,7 @@ from aiokafka.errors import LeaderNotAvailableError
 
 from tests.operate.site import SHARDS, running
 from tests.support.processes import flags
+from trueup.messages.internal import ORIGIN_HEADER, Origin
 from trueup.operate import delivery
 from trueup.operate.link import Link, Tail
 
@@ -80,5 +81,17 @@ async def test_status_lists_the_workers_and_a_pause_names_a_frozen_one_s_partiti
     paused = await site.cli("pause", "--timeout", 2, "--json")
     frozen.signal(signal.SIGCONT)
     told = orjson.loads(paused.out)
-    assert (paused.status, told["result"]) == (1, "timed_out")
+    assert (paused.status, told["result"], told["holds"]) == (1, "timed_out", True)
     assert told["not_taken"] == [shard for shard in SHARDS if pids[shard] == frozen.pid]
+
+
+async def test_a_pause_that_a_partition_drops_is_not_called_taken(empty_site, trueup):
+    """Under version 1, a mirrored forward makes a partition take every true one for a repeat."""
+    site = empty_site
+    origin = Origin("cluster", 0, 5_000_000, 0, 0).to_header()
+    async with site.connection.producer() as producer:
+        tick = {"value": b'{"type":"tick"}', "partition": 1, "headers": [(ORIGIN_HEADER, origin)]}
+        await producer.send_and_wait(site.topics.events, **tick)
+    await trueup.start("run", *flags(site.connection), "--rules", 1).logged("Ready:")
+    [told] = (await site.cli("pause", "--json")).lines
+    assert (told["result"], told["not_taken"], told["holds"]) == ("ignored", ["events-1"], False)

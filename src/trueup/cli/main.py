@@ -24,6 +24,7 @@ COMMANDS = [
     "resume",
     "policy",
     "fence",
+    "reset",
     "dead-letters",
     "replay",
     "audit",

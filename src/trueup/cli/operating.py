@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_MAX_REMARK = 2000
 _WHY_NOT = {
     "no_worker": "no worker is running",
     "timed_out": "the wait is over; `trueup status` shows their workers and lag",
@@ -24,6 +25,8 @@ _WHY_NOT = {
 }
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+why_option = click.option("--why", metavar="TEXT", help="The reason, for the record.")
+by_option = click.option("--by", metavar="NAME", help="Who you are.  [default: USER@HOST]")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be done.")
 timeout_option = click.option(
@@ -45,6 +48,29 @@ def text_argument(_context: click.Context, _option: click.Parameter, given: str 
     if given is not None and given != given.encode(errors="replace").decode():
         raise click.BadParameter("it is not UTF-8 text.")
     return given
+
+
+def remarks(by: str | None, why: str | None) -> dict[str, Any]:
+    """An event's `by` and `why`. No fault in them may stand in the way of a pause."""
+    from trueup.messages.text import clipped
+
+    given = {"by": by or _whoami(), "why": why}
+    return {
+        name: text and clipped(text.encode(errors="replace").decode(), _MAX_REMARK)
+        for name, text in given.items()
+    }
+
+
+def _whoami() -> str:
+    import getpass
+    import os
+    import socket
+
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        user = str(os.getuid())
+    return f"{user}@{socket.gethostname()}"
 
 
 def with_link(settings: Settings, job: Callable[["Link"], Awaitable[T]]) -> T:
@@ -141,7 +167,7 @@ def say_delivery(delivery: "Delivery", what: str, done: str, as_json: bool, **fi
         outcome = {"result": delivery.result, "taken": taken, "not_taken": waiting, "error": delivery.trouble}
         say_json({"type": "delivery", "change": what, **place, **outcome, **fields})
     elif delivery.result == "taken":
-        say(f"{done} All {len(taken)} partitions have taken it.")
+        say(f"{done} All {len(taken)} partitions have taken it." if len(taken) > 1 else done)
     elif delivery.result == "overruled":
         say(f"The {what} is NOT in force: a newer change overruled it. See `trueup status`, and try again.")
     elif delivery.result == "ignored":
@@ -151,7 +177,8 @@ def say_delivery(delivery: "Delivery", what: str, done: str, as_json: bool, **fi
         verb = "is NOT known to be" if delivery.result == "unseen" else "is NOT yet"
         why = _WHY_NOT[delivery.result] + (f" ({delivery.trouble})" if delivery.trouble else "")
         say(f"The {what} {verb} taken by {' '.join(waiting)}: {why}.")
-        say(
-            "It stays in the log. Each partition takes it in its turn, after the records that came before it."
-        )
+        if delivery.holds:
+            say("It holds all the same: a worker looks ahead for pauses before it publishes a command.")
+        else:
+            say("It stays in the log. Each partition takes it in its turn, after the records before it.")
     return 0 if delivery.result == "taken" else 1

@@ -19,7 +19,7 @@ from trueup.errors import TrueupError
 from trueup.log.changelog import HEAD_KEY
 from trueup.log.changelog_reader import ChangelogReader
 from trueup.log.shards import CLUSTER, Shard
-from trueup.messages import Node, Pause, Policy
+from trueup.messages import Node, Pause, Policy, Reset
 from trueup.operate.link import Link, Offsets
 from trueup.operate.workers import list_workers
 
@@ -31,13 +31,15 @@ _SEND_SECONDS = 45
 _ROLL_CALL_SECONDS = 1
 # For a worker's clock, which dates its rows, being behind the broker's.
 _LOOK_BACK_MS = 10_000
+# Enough to reach back to a shard's summary, unless its last transaction was a very large one.
+_LAST_ROWS = 2000
 
 
 class Change(NamedTuple):
-    event: Pause | Policy | Node
+    event: Pause | Policy | Node | Reset
     keys: tuple[bytes, ...]
-    """The row that it changes, in either stage."""
-    read: Callable[[bytes, bytes], Any]
+    """The row that it changes, in either stage. With none, the shard's summary stands for that row."""
+    read: Callable[[bytes, bytes], Any] | None
     """Reads such a row from its key and value."""
     shows_in: Callable[[Any], bool]
     """Whether such a row is as the change leaves it."""
@@ -53,7 +55,9 @@ class Delivery:
     trouble: str | None = None
     """For `unseen`: why the changelogs could not be read."""
     row: Any = None
-    """The cluster stage's row, once it has taken the change."""
+    """The row of the shard that the change was sent to, once that has taken it."""
+    holds: bool = False
+    """For a pause: whether it is known to stop commands everywhere, taken or not."""
 
 
 async def deliver(link: Link, change: Change, seconds: float, on_sent: Callable[[], None]) -> Delivery:
@@ -73,14 +77,35 @@ async def deliver(link: Link, change: Change, seconds: float, on_sent: Callable[
         if delivery.waiting:
             delivery.result, delivery.trouble = "unseen", str(error)
     delivery.taken.sort()
+    if isinstance(change.event, Pause) and change.event.paused:
+        on_its_way = delivery.result in ("no_worker", "timed_out")
+        delivery.holds = delivery.result == "taken" or (on_its_way and await _workers_look_ahead(link))
     return delivery
 
 
+def _home(link: Link, change: Change) -> Shard:
+    """The shard that a change is sent to. Only the cluster stage passes it on."""
+    return link.shard_of(change.event.key) if change.event.topic == "events" else CLUSTER
+
+
 async def _send(link: Link, change: Change) -> Delivery:
-    event, value = change.event, checked_encoding(change.event)
+    event, value, home = change.event, checked_encoding(change.event), _home(link, change)
+    topic, partition = link.source(home)
     async with link.connection.producer() as producer, asyncio.timeout(_SEND_SECONDS):
-        receipt = await producer.send_and_wait(link.topics.cluster, value, event.key.encode(), 0)
-    return Delivery(receipt.offset, receipt.timestamp, list(link.shards))
+        receipt = await producer.send_and_wait(topic, value, event.key.encode(), partition)
+    return Delivery(receipt.offset, receipt.timestamp, list(link.shards) if home == CLUSTER else [home])
+
+
+async def _workers_look_ahead(link: Link) -> bool:
+    """Since version 2 of the rules, which one shard has only once every shard is ready for it."""
+    partition = link.changelog(CLUSTER)
+    changelog = ChangelogReader(CLUSTER, partition.topic)
+    with suppress(KafkaError, TimeoutError, TrueupError):
+        async with asyncio.timeout(_MARK_SECONDS):
+            end = (await link.ends([partition]))[partition]
+            async for records in link.read(partition, end - _LAST_ROWS, end):
+                changelog.read(records)
+    return changelog.summary.health.rules > 1
 
 
 async def _marks_at(link: Link, moment: int) -> Offsets:
@@ -92,19 +117,20 @@ async def _marks_at(link: Link, moment: int) -> Offsets:
 
 
 async def _watch(link: Link, change: Change, delivery: Delivery, marks: Offsets) -> None:
-    watches = {link.changelog(shard): _Watch(link, shard, change, delivery.offset) for shard in link.shards}
-    cluster, roll_call = watches[link.changelog(CLUSTER)], time.monotonic() + _ROLL_CALL_SECONDS
-    async with link.tail(marks) as tail:
+    shards = delivery.waiting
+    watches = {link.changelog(shard): _Watch(link, shard, change, delivery.offset) for shard in shards}
+    home, roll_call = watches[link.changelog(_home(link, change))], time.monotonic() + _ROLL_CALL_SECONDS
+    async with link.tail({partition: marks[partition] for partition in watches}) as tail:
         while not all(each.passed for each in watches.values()):
             for partition, records in (await tail.poll(50)).items():
                 watches[partition].read(records)
-            if cluster.passed and not cluster.shows:
+            if home.passed and not home.shows:
                 delivery.result = "overruled"
                 return
-            if cluster.passed:
-                delivery.row = cluster.row
+            if home.passed:
+                delivery.row = home.row
                 delivery.taken = [each.shard for each in watches.values() if each.passed and each.shows]
-                delivery.waiting = [shard for shard in link.shards if shard not in delivery.taken]
+                delivery.waiting = [shard for shard in shards if shard not in delivery.taken]
             if delivery.waiting and time.monotonic() >= roll_call:
                 if await list_workers(link) == []:
                     delivery.result = "no_worker"
@@ -120,7 +146,7 @@ class _Watch:
     def __init__(self, link: Link, shard: Shard, change: Change, offset: int) -> None:
         self.shard, self.passed = shard, False
         self.row: Any = None
-        self._change, self._offset = change, offset
+        self._change, self._offset, self._is_home = change, offset, shard == _home(link, change)
         self._changelog = ChangelogReader(shard, link.changelog(shard).topic)
 
     @property
@@ -132,13 +158,16 @@ class _Watch:
             if self.passed:
                 return
             rows = self._changelog.read([record])
-            for key in rows.keys() & self._change.keys:
-                self.row = (value := rows[key]) and self._change.read(key, value)
+            if self._change.read is None:
+                self.row = self._changelog.summary
+            else:
+                for key in rows.keys() & self._change.keys:
+                    self.row = (value := rows[key]) and self._change.read(key, value)
             self.passed = record.key == HEAD_KEY and self._has_passed()
 
     def _has_passed(self) -> bool:
         """A change is in force from when it is applied, however long the work that it makes goes on."""
-        if self.shard == CLUSTER:
+        if self._is_home:
             return self._changelog.summary.has_applied(self._offset)
         # Timers that fired just before the change are forwarded under its offset too.
         forwarded, _ = self._changelog.summary.last_forward_from(*CLUSTER)

@@ -146,6 +146,11 @@ class ShardSummary:
             }
         return own | {"stale_epoch": health.contested is not None, "catching_up": health.catching_up}
 
+    def has_reset(self, epoch: int) -> bool:
+        """Just after such a reset: whether it took effect. The cluster stage keeps no mark of one."""
+        context = self._stage.context
+        return context.rules.resets and (context.topic == "cluster" or self._totals.reset_epoch == epoch)
+
     # Only a job stage knows the following.
 
     @property
