@@ -1,4 +1,4 @@
-"""A receiver skips what a pause has overtaken. The test plays trueup."""
+"""A receiver skips what a pause has overtaken. All but the last test play trueup."""
 
 import asyncio
 
@@ -7,6 +7,8 @@ import pytest
 
 from tests.client.serving import serving
 from tests.support.commands import command, in_background
+from tests.support.records import read_records
+from tests.support.waiting import eventually
 from trueup.client import Client, pauses
 from trueup.messages import Heartbeat, Pause, encode
 
@@ -86,3 +88,25 @@ async def test_only_the_records_since_a_command_was_decided_are_read(connection,
             for behind in (2, 2, 1):
                 await all_read(log, last - behind)
     assert read == [8, 9, 18, 19]
+
+
+async def test_after_a_worker_s_pause_only_what_is_still_called_for_is_obeyed(rig):
+    await rig.worker()
+    await rig.send([{"type": "policy", "retry": "1h", "max_retry": "1h"}])
+    await rig.start_tasks(["needed", "withdrawn"])
+    await rig.stop_tasks(["needed", "withdrawn"])
+    await rig.expect_kills(["needed", "withdrawn"])
+    [paused] = await rig.send([{"type": "pause", "paused": True}])
+    await rig.start_tasks(["withdrawn"])
+    await rig.settle()
+    await rig.send([{"type": "pause", "paused": False}])
+
+    async with serving(rig.connection, lambda one: one.action == "kill") as seen:
+        await eventually(lambda: seen, "the kill to be sent again")
+        await rig.settle()
+    assert [(one.task, one.try_) for one in seen] == [("needed", 2)]
+    known_to = [
+        dict(each.headers)["trueup-controls"]
+        for each in await read_records(rig.connection, rig.topics.actions)
+    ]
+    assert sorted(int(offset) >= paused.offset for offset in known_to) == [False, False, True]

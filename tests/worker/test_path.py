@@ -23,7 +23,7 @@ async def test_an_intent_and_a_status_become_one_kill(rig):
     assert (command["reason"], command["node"]) == ("not_wanted", "n1")
     assert command["cause"] == {"partition": cause.partition, "offset": cause.offset}
     assert (record.key, record.partition) == (job_of("t").encode(), cause.partition)
-    assert record.headers == (("trueup-stage", f"events-{cause.partition}".encode()),)
+    assert record.headers[0] == ("trueup-stage", f"events-{cause.partition}".encode())
     assert (rig.state("odd {name}") / "events-0.db").is_dir()
 
     assert await read_records(rig.connection, rig.topics.findings) == [], "nothing is held in ordinary flow"

@@ -41,11 +41,11 @@ class Outbox:
     def is_empty(self) -> bool:
         return not (self.outputs or self.to_events or self.to_cluster or self.gates)
 
-    def add(self, effects: Effects) -> None:
+    def add(self, effects: Effects, controls_seen: int) -> None:
         self.commands += effects.commands
         self.findings += effects.findings
         for command in effects.commands:
-            self._publish(self._topics.actions, command)
+            self._publish(self._topics.actions, command, (headers.CONTROLS, b"%d" % controls_seen))
         for finding in effects.findings:
             self._publish(self._topics.findings, finding)
         event, value = None, b""
@@ -69,11 +69,12 @@ class Outbox:
         self._put(self.outputs, TP(self._topics.dead_letters, 0), letter)
         self.dead_letters += 1
 
-    def _publish(self, topic: str, message: Command | Finding) -> None:
+    def _publish(self, topic: str, message: Command | Finding, *notes: tuple[str, bytes]) -> None:
         (stage, partition), key = self._shard, message.key
         if stage == "cluster":
             partition = self._context.layout.partition_of(key)
-        self._put(self.outputs, TP(topic, partition), (key.encode(), encode(message), self._stage_header))
+        record = key.encode(), encode(message), [*self._stage_header, *notes]
+        self._put(self.outputs, TP(topic, partition), record)
 
     def _put(self, mail: Mail, to: TP, record: Outgoing) -> None:
         mail[to].append(record)

@@ -148,7 +148,7 @@ class Processor:
                     while True:
                         done = stage.step(record, _DUE_ITEMS)
                         if stage.has_effects:
-                            outbox.add(stage.take_effects())
+                            outbox.add(stage.take_effects(), stage.controls_seen)
                             if self._view is None and outbox.commands:
                                 self._view = View(raw.offset, self._cluster_offset)
                         if done:
