@@ -216,7 +216,7 @@ async def test_after_the_journals_start_is_deleted_it_begins_from_a_checkpoint(r
     assert (code, exported, what_if["unchanged"]) == (0, summary, 120)
 
     await rig.producer.send_and_wait(topics.actions, b"forged", partition=0)
-    assert counts((await audit_now(connection))[0]) == [120, 0, 1, 0]
+    assert counts((await audit_now(connection))[0]) == [sent, 0, 1, 0]
     await delete_before(connection, topics.checkpoints, {1: -1})
     assert (await audit_now(connection))[0]["gaps"][0].startswith("events-1 is not checked")
 

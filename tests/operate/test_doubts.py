@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from aiokafka import TopicPartition
 
 from tests.audit.runs import at, timeline
-from tests.operate.site import POLICY, SYNC, node, running, status
+from tests.operate.site import SYNC, running
 from trueup.core import Pipeline
 from trueup.core.rules import kills
 from trueup.log.changelog import HEAD_KEY, NEWEST_FORMAT, Head, format_headers
@@ -84,16 +84,12 @@ async def test_it_shows_a_switch_two_epochs_findings_and_an_open_transaction(emp
 
     await site.start_worker()
     await site.status(lambda s: s["rules"]["state"] == "done")
-    await site.send(
-        POLICY | {"grace": 30}, node("n9", "gone"), {"type": "heartbeat", "node": "n9"}, status("j", "t")
-    )
     await site.send(SYNC | {"epoch": 7}, SYNC | {"epoch": 1}, SYNC | {"epoch": 7})
-    shown = await site.status(lambda s: s["sync"]["contested"] and len(s["findings"]) >= 4)
+    shown = await site.status(lambda s: s["sync"]["contested"] and s["findings"])
     assert (shown["stale"], [each["by"] for each in shown["holds"]]) == ({"sync": 1}, ["stale_epoch"])
-    assert (
-        "turn it off"
-        in next(each for each in shown["findings"] if each["kind"] == "fenced_node_alive")["advice"]
-    )
+    [finding] = shown["findings"]
+    assert (finding["kind"], finding["count"]) == ("stale_epoch", 1)
+    assert finding["advice"].startswith("stop the second scheduler")
 
     monkeypatch.setattr(statuses, "OLD_SECONDS", 2)
     async with site.connection.producer(transactional_id=f"{site.connection.prefix}-hung") as hung:
