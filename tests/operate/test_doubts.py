@@ -67,7 +67,7 @@ def test_it_warns_of_a_job_that_is_set_aside_and_of_a_clock_that_stepped_back(mo
 
     shown = status_after(pipeline)
 
-    aside, stepped, _ = shown["warnings"]
+    aside, stepped = shown["warnings"]
     assert (shown["jobs_set_aside"], aside["kind"]) == (1, "set_aside")
     assert aside["advice"].endswith("trueup reset --job='it'\"'\"'s'")
     assert stepped["why"] == "at 2026-01-01 00:00:40Z the clock of cluster-0 stepped back by 1m"

@@ -139,15 +139,16 @@ def _warnings(state: State, kafka: KafkaFacts) -> Iterator[tuple[str, str, str]]
     for job in sorted(name for name, job in state.jobs.items() if job.set_aside)[:_MOST_LISTED]:
         why = f"the rules failed on job {job}, which gets no commands"
         yield "set_aside", why, f"report it with an export, then run: trueup reset --job={shlex.quote(job)}"
-    for shard, summary in state.summaries.items():
-        if (
-            stepped_at := summary.clock_stepped_at
-        ) is not None and summary.time - stepped_at < _STEP_SHOWN_MS:
-            why = f"at {stamp(stepped_at)} the clock of {shard} stepped back by {format_duration(summary.health.skew)}"
-            yield "clock_stepped", why, "timers go on, but check the brokers' clocks"
-        elif (ahead := summary.time - round(time.time() * 1000)) > _MOST_AHEAD_MS:
-            why = f"the time of {shard} is {format_duration(ahead)} ahead of this machine's"
-            yield "clock_ahead", why, "check the clocks; under version 1 of the rules, timers wait until then"
+    # One broker leads many partitions, so only the worst is named.
+    shard, summary = max(state.summaries.items(), key=lambda each: each[1].clock_stepped_at or 0)
+    if (stepped_at := summary.clock_stepped_at) and summary.time - stepped_at < _STEP_SHOWN_MS:
+        step = format_duration(summary.health.skew)
+        why = f"at {stamp(stepped_at)} the clock of {shard} stepped back by {step}"
+        yield "clock_stepped", why, "timers go on, but check the brokers' clocks"
+    shard, summary = max(state.summaries.items(), key=lambda each: each[1].time)
+    if (ahead := summary.time - round(time.time() * 1000)) > _MOST_AHEAD_MS:
+        why = f"the time of {shard} is {format_duration(ahead)} ahead of this machine's"
+        yield "clock_ahead", why, "check the clocks; under version 1 of the rules, timers wait until then"
 
 
 def _worker(worker: Worker) -> Json:

@@ -66,7 +66,7 @@ function glance(status) {
     ["Last sync", sync.age === null ? "none yet" : `${age(sync.age)} ago`, sync.required ? "" : "ticks serve as syncs", sync.age === null || sync.age > 60],
     ["Workers", workers === null ? "unknown" : number(workers.length), `lag ${number(lag)}`, workers?.length === 0],
     ["Rules", `version ${rules.version}`, rules.why ? `switch ${rules.state.replace("_", " ")}: ${rules.why}` : "", false],
-    ["Dropped as stale", number(stale.reduce((sum, [, count]) => sum + count, 0)), stale.map(([type, count]) => `${number(count)} ${type}`).join(", "), false],
+    ["Stale records", number(stale.reduce((sum, [, count]) => sum + count, 0)), stale.map(([type, count]) => `${number(count)} ${type}`).join(", "), false],
   ];
   fill($("#figures"), figures, ([name, value, detail, alarming]) =>
     el(alarming ? "div.alarming" : "div", el("dt", name), el("dd", value), el("dd.faint", detail)));
