@@ -50,15 +50,14 @@ def _json(paste: Paste) -> Iterator[Document]:
     lines, start = [paste.readline()], paste.number
     if lines[0].rstrip() in ("{", "["):
         while True:
-            lines += paste.read_indented()
-            if line := paste.readline():
-                lines.append(line)
+            lines.append(paste.read_indented())
+            lines.append(line := paste.readline())
             if not line or line[0] in "}]":
                 break
     try:
         value = orjson.loads("".join([*lines[:-1], lines[-1].rstrip().removesuffix(",")]))
     except orjson.JSONDecodeError:
-        paste.unread(lines)
+        paste.unread(list(io.StringIO("".join(lines))))
         for found in Splitter(_MAX_BYTES).split(cast(TextIO, paste)):
             yield Document(str(start + found.number - 1), found.fields, found.error)
     else:

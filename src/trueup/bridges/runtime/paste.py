@@ -2,6 +2,7 @@
 
 import io
 import re
+from itertools import islice
 from typing import TextIO
 
 _TOOL = r"(?:kubectl|oc|nomad|curl)\b"
@@ -44,17 +45,17 @@ class Paste(io.TextIOBase):
             return ""
         return line
 
-    def read_indented(self) -> list[str]:
-        """As many of the next lines as can be had quickly and are indented. A listing has millions."""
+    def read_indented(self) -> str:
+        """Some thousands of the next lines, if they are indented and can be had quickly. A listing has millions."""
         lines: list[str] = []
         if not self._margin and not self._unread:
-            for line in self._stream:
+            for line in islice(self._stream, 10_000):
                 if line[0] != " ":
                     self._unread.append(line)
                     break
                 lines.append(line)
         self.number += len(lines)
-        return lines
+        return "".join(lines)
 
     def unread(self, lines: list[str]) -> None:
         self._unread += reversed(lines)
