@@ -286,6 +286,7 @@ async def test_check_names_wrong_counts_but_not_what_nomad_is_working_on(nomad, 
         await scene.bridge("nomad", "-n", nomad.name, "--observe-only", "--patience", 0, env=nomad.reader)
         await scene.log.heard("notice", job=f"{nomad.name}/web")
     assert (await scene.log.heard("notice", job=f"{nomad.name}/web", cleared=True))["kind"] == "over_count"
+    await scene.log.heard("status", job=f"{nomad.name}/web", state="killed")
     assert await scene.in_an_hour() == {"over_count", "under_count"}
 
 
