@@ -25,6 +25,8 @@ channels:
       intent: { $ref: "#/components/messages/intent" }
       status: { $ref: "#/components/messages/status" }
       ack: { $ref: "#/components/messages/ack" }
+      notice: { $ref: "#/components/messages/notice" }
+      reset: { $ref: "#/components/messages/reset" }
       start: { $ref: "#/components/messages/start" }
   cluster:
     address: "{prefix}.cluster"
@@ -40,6 +42,7 @@ channels:
       sync: { $ref: "#/components/messages/sync" }
       policy: { $ref: "#/components/messages/policy" }
       pause: { $ref: "#/components/messages/pause" }
+      reset: { $ref: "#/components/messages/reset" }
       tick: { $ref: "#/components/messages/tick" }
       start: { $ref: "#/components/messages/start" }
   actions:
@@ -124,6 +127,12 @@ components:
     pause:
       summary: From an operator, to withhold commands or let them go.
       payload: { $ref: pause.json }
+    reset:
+      summary: From an operator, to forget a wrong epoch or to take up a job that was set aside.
+      payload: { $ref: reset.json }
+    notice:
+      summary: From a bridge, a finding of its own.
+      payload: { $ref: notice.json }
     tick:
       summary: From trueup, that time has passed.
       payload: { $ref: tick.json }

@@ -42,7 +42,11 @@ def test_it_describes_the_public_topics_and_every_message():
     }
 
     def events_on(topic):
-        return {name for name, model in EVENT_TYPES.items() if topic == model._TOPIC} | {"ack", "start"}
+        return {name for name, model in EVENT_TYPES.items() if topic == model._TOPIC} | {
+            "ack",
+            "reset",
+            "start",
+        }
 
     assert carried == {
         topics.events: events_on("events"),
