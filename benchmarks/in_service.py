@@ -59,10 +59,13 @@ async def _waits(bench, cluster, rate, seconds, probing=False):
             due |= dict.fromkeys(stopped, moment)
             await asyncio.sleep(moment - time.monotonic())
             await bench.kafka.post(records)
-        await until(lambda: due.keys() <= killed(seen), cluster.workers)
+        await cluster.settle()
+        await asyncio.sleep(1)
     await cluster.send(ending)
     kills = [(time, each["task"]) for time, each in seen if (each["action"], each["try"]) == ("kill", 1)]
-    return [time - due[task] for time, task in kills if task in due]
+    # A worker that has fallen behind sends no kill for a task that has ended since. That wait has no end.
+    unsent = [time.monotonic() - due[task] for task in due.keys() - killed(seen)]
+    return [at - due[task] for at, task in kills if task in due] + unsent
 
 
 async def failover(bench):
