@@ -125,7 +125,7 @@ async def test_by_default_it_only_says_what_it_would_do(server, cluster, scene):
     observing = await scene.bridge(*as_user(cluster, "observer"), "--observe-only", "--data-dir", "other")
     bridge = scene.launch(*as_user(cluster, "reader"))
 
-    await scene.log.heard("status", times=3, state="running", **pod)
+    await scene.log.heard("status", times=3, state="lost", **pod)
     heading, answer = bridge.stdout.splitlines()
     assert sent.id in heading
     assert answer.startswith("    would: mark it Failed")
