@@ -14,7 +14,13 @@ from tests.released import internals
 from tests.released.fixtures import run_here
 from trueup.audit.evidence import Recorded
 from trueup.audit.export import write_export
-from trueup.core import RULES_VERSION, Pipeline
+from trueup.core import Pipeline
+
+try:
+    from trueup.messages.versions import NEWEST_RULES
+except ImportError:
+    # The first release has no table of versions.
+    NEWEST_RULES = 1
 
 SEEDS = (1, 2)
 
@@ -51,7 +57,7 @@ def _write_events(case, path):
 
 def _write_export(case, path):
     """A command's id depends on its place in the log, so each `ack` is made from the run up to it."""
-    start = {"type": "start", "rules": RULES_VERSION, "partitions": PARTITIONS}
+    start = {"type": "start", "rules": NEWEST_RULES, "partitions": PARTITIONS}
     script, epoch = [(0, start)], 0
     with patch("tests.audit.runs.read_fields", transcript.event_from):
         for second, words in case.timeline():

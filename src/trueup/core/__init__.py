@@ -9,13 +9,10 @@ from trueup.core.state.codec import FORMAT_VERSION, INDEX_VERSION, READABLE_FORM
 from trueup.core.state.store import Changes, MemoryStore, Store, StoreError
 from trueup.core.state.table import Table, index_afresh, reindex
 
-RULES_VERSION = 1
-
 __all__ = [
     "FORMAT_VERSION",
     "INDEX_VERSION",
     "READABLE_FORMATS",
-    "RULES_VERSION",
     "Changes",
     "ClusterStage",
     "Effects",
