@@ -22,6 +22,7 @@ class Limits:
         self._dead_early: dict[str, tuple[int, int | None]] = {}
         self._usurped_from: int | None = None
         self._usurped_until = 0
+        self._unlogged_until: dict[AttemptId, int] = {}
         self._retry_hidden_until: dict[AttemptId, int] = {}
         self._latest_order: dict[AttemptId, tuple[int, int]] = {}
         self._latest_at_home: dict[AttemptId, Intent] = {}
@@ -31,7 +32,9 @@ class Limits:
         if command.reason in ("lost", "surplus") and process.node in self._dead_early:
             since, until = self._dead_early[process.node]
             early = max(early, (until or now) if since <= (until or now) else 0)
-        usurped = self._last_usurped() if command.reason == "unknown_task" else 0
+        usurped = 0
+        if command.reason == "unknown_task":
+            usurped = max(self._last_usurped(), self._unlogged_until.get(process.id, 0))
         hidden = (
             self._retry_hidden_until.get(process.id, 0)
             if command.reason in ("zombie", "exited", "surplus")
@@ -85,7 +88,13 @@ class Limits:
         if not is_own:
             if self._usurped_from is None:
                 self._usurped_from = self._clock.now + config.GRACE
-        elif self._usurped_from is not None:
+                # A task whose record was still to come is in doubt already.
+                unlogged = self._truth.processes.keys() - self._latest_order.keys()
+                self._unlogged_until |= dict.fromkeys(unlogged, _FOR_EVER)
+            return
+        for attempt, until in self._unlogged_until.items():
+            self._unlogged_until[attempt] = min(until, self._clock.now)
+        if self._usurped_from is not None:
             self._usurped_until = self._last_usurped()
             self._usurped_from = self._clock.now + _CONTESTS_FOR
 
