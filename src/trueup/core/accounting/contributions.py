@@ -38,7 +38,10 @@ def refresh_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
         return
     attempt.found = evidence.found(attempt, node_is_off)
     attempt.zombie = attempt.alive_after_end and not node_is_off
-    attempt.nodeless = _nodeless(attempt, settings) if node_name is None else None
+    # One that was finished while it was queued is on no node, and must not keep every silent node from being idle.
+    never_ran = attempt.want == "finished" and attempt.found == "unseen" and not attempt.sent_to_node
+    may_be_anywhere = node_name is None and not (never_ran and state.rules.idle_nodes_leave)
+    attempt.nodeless = _nodeless(attempt, settings) if may_be_anywhere else None
     if attempt.adopted and not counts.may_adopt(job, attempt, settings):
         attempt.adopted = False
     state.table.save(attempt)
