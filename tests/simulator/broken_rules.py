@@ -128,7 +128,7 @@ BREAKS = {
 
 # Where the search for a break that shows rarely begins. If the simulator changes, it only takes longer.
 FIRST_SEEDS = {
-    "a sync waits for only one partition": 56,
+    "a sync waits for only one partition": 107,
     "a silent node is down at once": 9,
     "mass silence is believed": 9,
     "any inventory proves an omission": 16,
@@ -136,6 +136,7 @@ FIRST_SEEDS = {
     "a late event replaces a newer one": 15,
     "a new epoch removes no record": 13,
     "an unreadable job is dropped": 10,
+    "a retry is a zombie": 16,
 }
 
 

@@ -40,7 +40,10 @@ class Limits:
             if command.reason in ("zombie", "exited", "surplus")
             else 0
         )
+        record = self._truth.database.record_of(process.id)
+        forgot_move = record is not None and record.restored and record.node not in (None, process.node)
         return {
+            "restore_undid_a_move": now if forgot_move and command.reason in ("lost", "surplus") else 0,
             "clock_jumped_ahead": early,
             "only_the_second_scheduler_spoke": usurped,
             "retry_not_in_the_log": hidden,
