@@ -15,10 +15,12 @@ def log_time_at(context: Context, broker_time: int) -> int:
     if step > 0:
         # A clock that was behind has been put right, and that much time has not really passed.
         if step >= progress.skew:
-            progress.skew = 0
+            progress.skew = progress.latest_step = 0
+        elif step >= progress.latest_step:
+            progress.skew, progress.latest_step = progress.skew - progress.latest_step, 0
         progress.broker_time = broker_time
     elif step < -_TOLERANCE:
-        progress.skew -= step
+        progress.skew, progress.latest_step = progress.skew - step, -step
         progress.broker_time = progress.stepped_at = broker_time
         where = f"partition {context.partition} of the {context.topic} topic"
         context.report(

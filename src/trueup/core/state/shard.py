@@ -37,6 +37,8 @@ class Progress(Row):
     broker_time: int = 0
     skew: int = 0
     stepped_at: int = 0
+    # The part of `skew` that the latest step back added.
+    latest_step: int = 0
     stale: dict[str, int] = field(default_factory=dict)
 
 
