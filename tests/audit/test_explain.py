@@ -73,7 +73,7 @@ def test_the_story_of_a_kill(cli, logs):
     assert [start for start in expected if not any(line.startswith(start) for line in remaining)] == []
 
 
-def test_a_job_tells_of_its_troubles_only(story_of):
+def test_a_job_tells_of_its_failures_only(story_of):
     routine = [
         (30, status("db", "d0", "running", "n2")),
         (1, intent("db", "quiet", "queued", None, hold=True)),

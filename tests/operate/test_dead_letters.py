@@ -32,20 +32,20 @@ async def test_they_are_listed_whole_and_as_text(site):
     assert (await site.cli("dead-letters", "--since", "2999-01-01")).out == ""
 
 
-async def test_a_mended_letter_takes_effect_and_is_sent_only_once(site):
+async def test_a_corrected_letter_takes_effect_and_is_sent_only_once(site):
     await site.send(*running("mend", "t"))
     [letter] = await letters_from(site, intent("mend", "t", "stopping", slot="first"))
-    unmended = await resend(site, [letter])
-    assert (unmended.status, unmended.out) == (1, "0 sent, 1 refused\n")
-    assert f"standard input:1: letter {letter['letter']}: still unreadable: intent: slot" in unmended.err
+    uncorrected = await resend(site, [letter])
+    assert (uncorrected.status, uncorrected.out) == (1, "0 sent, 1 refused\n")
+    assert f"standard input:1: letter {letter['letter']}: still unreadable: intent: slot" in uncorrected.err
 
-    mended = letter | {"value": letter["value"].replace('"first"', "0")}
-    assert (await resend(site, [mended], "--dry-run")).out == "1 would be sent, 0 refused\n"
+    corrected = letter | {"value": letter["value"].replace('"first"', "0")}
+    assert (await resend(site, [corrected], "--dry-run")).out == "1 would be sent, 0 refused\n"
     assert await site.commands("mend") == []
-    assert await resend(site, [mended]) == (0, "1 sent, 0 refused\n", "")
+    assert await resend(site, [corrected]) == (0, "1 sent, 0 refused\n", "")
     [kill] = await eventually(lambda: site.commands("mend"))
     assert (kill["action"], kill["task"]) == ("kill", "t")
-    assert "was sent again at" in (await resend(site, [mended])).err
+    assert "was sent again at" in (await resend(site, [corrected])).err
 
 
 async def test_a_letter_does_not_undo_what_came_after_it(site):
@@ -55,14 +55,14 @@ async def test_a_letter_does_not_undo_what_came_after_it(site):
     inventory = {"type": "inventory", "node": "n1", "tasks": [{"job": "late", "task": "listed"}]}
     await site.send(*running("late", "overtaken"), inventory | {"partial": True})
     await site.cli("resume")
-    mended = [letter | {"value": event} for letter, event in zip(letters, old, strict=True)]
+    corrected = [letter | {"value": event} for letter, event in zip(letters, old, strict=True)]
 
-    told = (await resend(site, mended, "--json")).lines
+    told = (await resend(site, corrected, "--json")).lines
     assert [each["result"] for each in told] == ["refused", "sent", "refused"]
     assert "undo a later intent" in told[0]["why"]
     assert "undo a later inventory" in told[2]["why"]
     assert await site.commands("late") == []
-    assert (await resend(site, mended[:1], "--force")).status == 0
+    assert (await resend(site, corrected[:1], "--force")).status == 0
     await eventually(lambda: site.commands("late"))
 
 

@@ -65,7 +65,8 @@ async def test_the_four_roles_work_together(kafka, prefix, trueup, tmp_path):
     audit = await trueup.run("audit", *config_flags(users["auditor"], tmp_path))
     assert audit.returncode == 0, audit.stdout + audit.stderr
     assert await worker.stop() == 0
-    assert "WARNING" not in worker.stderr
+    [warning] = (line for line in worker.stderr.splitlines() if "WARNING" in line)
+    assert "have replication 1" in warning
 
     forbidden = {"scheduler": "actions", "executor": "events-changelog", "auditor": "events"}
     for role, topic in forbidden.items():
