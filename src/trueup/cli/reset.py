@@ -25,7 +25,8 @@ def command(
 ) -> int:
     """Forget every epoch above N, or take up a JOB that was set aside because a rule failed on it.
 
-    After --epoch, no kill, requeue or cancel is sent until the scheduler has sent everything again, and a sync, under an epoch above N.
+    After --epoch, no kill, requeue or cancel is sent until the scheduler has sent everything again, and a sync,
+    under an epoch above N.
     """
     from pydantic import ValidationError
 
@@ -46,6 +47,7 @@ def command(
     status = operating.say_delivery(delivery, "reset", done, as_json, **fields)
     if status == 0 and job is None and not as_json:
         operating.say(
-            f"Kills, requeues and cancels wait until the scheduler has sent everything again under an epoch above {epoch}."
+            "Kills, requeues and cancels wait until the scheduler has sent everything again "
+            f"under an epoch above {epoch}."
         )
     return status
