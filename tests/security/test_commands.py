@@ -29,6 +29,7 @@ ENDING = {
     "policy": ["--set", "grace=1m", "--yes"],
     "fence": ["spare", "--yes", "--force"],
     "dead-letters": [],
+    "reset": ["--epoch", "0"],
 }
 LASTING = {"run", "dashboard", "bridge", "demo"}
 # The demo's cluster runs both. All bridges reach trueup's topics through the same code.
@@ -68,7 +69,10 @@ async def test_the_worker_and_an_operators_commands(kafka, prefix, trueup, tmp_p
         async with two_at_once:
             return await trueup.run(name, *ENDING[name], *operator, stdin=event, timeout=120)
 
-    ended = dict(zip(ENDING, await asyncio.gather(*map(finished, ENDING)), strict=True))
+    # A reset would hold the kill that the others look at.
+    first = [name for name in ENDING if name != "reset"]
+    ended = dict(zip(first, await asyncio.gather(*map(finished, first)), strict=True))
+    ended["reset"] = await finished("reset")
     assert {name: each.returncode for name, each in ended.items()} == dict.fromkeys(ENDING, 0)
     assert all("t0" in ended[name].stdout for name in ("tail", "explain"))
     assert json.loads(ended["status"].stdout)["commands"]["open"] == 1
