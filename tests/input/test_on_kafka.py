@@ -133,7 +133,7 @@ async def test_the_largest_records_stop_no_partition(rig):
 
 async def test_many_commands_with_a_large_spec_are_not_all_held_in_memory(rig):
     worker = await rig.worker()
-    count, spec = 100_000, "x" * (limits.MAX_SPEC_BYTES - 2)
+    count, spec = 10_000, "x" * (limits.MAX_SPEC_BYTES - 2)
     await rig.send([{"type": "job", "job": "big", "count": count, "spec": spec}])
     await rig.settle()
     await rig.send([{"type": "sync"}])

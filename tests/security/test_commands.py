@@ -38,7 +38,8 @@ WITHIN_THE_DEMO = {"agent", "dispatch"}
 
 def test_no_command_that_uses_kafka_is_left_out():
     def takes_properties(command):
-        inner = getattr(command, "commands", {}).values()
+        names = command.list_commands(context) if isinstance(command, click.Group) else []
+        inner = [command.get_command(context, name) for name in names]
         return any("-X" in each.opts for each in command.params) or any(map(takes_properties, inner))
 
     context = click.Context(program)

@@ -293,9 +293,17 @@ async def test_check_names_wrong_counts_but_not_what_nomad_is_working_on(nomad, 
 async def test_a_token_that_nomad_meets_with_silence_is_named(nomad, monkeypatch):
     monkeypatch.setattr(system, "REQUEST_SECONDS", 1)
     everywhere = system.Nomad(nomad.writer, [])
-    async with everywhere.connect(1, 0):
-        with pytest.raises(Gap, match="NOMAD_TOKEN must have read-job there, or give -n"):
-            await everywhere.follow(None)
+
+    async def complaint():
+        async with everywhere.connect(1, 0):
+            with pytest.raises(Gap) as gap:
+                await everywhere.follow(None)
+        # Nomad may end the first stream of a token that was only just made. A bridge then tries again.
+        return "ended its event stream" not in str(gap.value) and str(gap.value)
+
+    assert "NOMAD_TOKEN must have read-job there, or give -n" in await eventually(
+        complaint, "a complaint", 20
+    )
 
 
 async def test_listings_are_read_page_by_page(nomad, monkeypatch):
