@@ -78,9 +78,10 @@ async def test_kill_9_and_sigterm_under_load(rig):
         (signal.SIGTERM, 0),
         (signal.SIGKILL, -signal.SIGKILL),
     ):
+        # Not until it has caught up: on a busy machine, the load outruns it.
+        before = len(await rig.killed())
         worker = await rig.worker()
-        sent = len(tasks)
-        await eventually(lambda sent=sent: more_kills_than(sent))
+        await eventually(lambda before=before: more_kills_than(before + 100))
         assert await worker.stop(number) == status
     enough.set()
     await loading
