@@ -7,13 +7,16 @@ import click
 
 from trueup.cli.operating import say, say_json
 from trueup.cli.options import Settings, kafka_options
+from trueup.cli.tones import Tone
 from trueup.errors import TrueupError
 
 if TYPE_CHECKING:
     from trueup.audit.check import Audit
 
+_TONES: dict[str, Tone] = {"clean": "good", "incomplete": "warning", "differences": "bad"}
 
-@click.command("audit", short_help="ShardReplay the log, and compare it with what was published.")
+
+@click.command("audit", short_help="Replay the log, and compare it with what was published.")
 @click.argument("export", required=False)
 @click.option("--since", metavar="WHEN", help="A time such as 2026-01-31T09:00Z, or a duration such as 2h.")
 @click.option("--until", metavar="WHEN", help="Likewise. A time with no zone is UTC.")
@@ -34,7 +37,7 @@ def command(
     as_json: bool,
     settings: Settings,
 ) -> int:
-    """ShardReplay the topics, or an EXPORT, and compare the result with the commands and findings that were published.
+    """Replay the topics, or an EXPORT, and compare the result with the commands and findings that were published.
 
     It only reads, and is safe while workers run. The exit status is 0 only if all of the span was checked and
     everything matches.
@@ -92,7 +95,7 @@ def _say_audit(result: "Audit") -> None:
     say(report.span(result))
     for line in (*result.coverage.notes, *(f"Gap: {gap}" for gap in result.coverage.gaps)):
         say(f"{line}.")
-    say(": ".join(report.verdict(result)))
+    say(": ".join(report.verdict(result)), _TONES[result.verdict])
 
 
 def _write(path: Path, page: str) -> None:

@@ -8,6 +8,7 @@ import click
 
 from trueup.bridges.registry import bridge_names, load_bridge
 from trueup.cli.durations import duration
+from trueup.cli.suggesting import SuggestingGroup
 from trueup.errors import TrueupError
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ patience_option = click.option(
 )
 
 
-class BridgeGroup(click.Group):
+class BridgeGroup(SuggestingGroup):
     """`build` gives a bridge's subcommand, or None. Its callback gets `bridge`, made from that bridge's options."""
 
     def __init__(

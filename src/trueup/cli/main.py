@@ -8,38 +8,24 @@ import sys
 import click
 
 from trueup.cli.json_logs import logging_as_json
+from trueup.cli.suggesting import SuggestingGroup
 from trueup.errors import TrueupError
 
-# Each names a module of this package that defines `command`. Help lists them in this order.
-COMMANDS = [
-    "demo",
-    "check",
-    "run",
-    "broker",
-    "send",
-    "tail",
-    "status",
-    "dashboard",
-    "pause",
-    "resume",
-    "policy",
-    "fence",
-    "reset",
-    "dead-letters",
-    "replay",
-    "audit",
-    "explain",
-    "export",
-    "simulate",
-    "agent",
-    "dispatch",
-    "bridge",
-]
+# Each command names a module of this package that defines `command`. Help lists them in this order.
+GROUPS = {
+    "Try it": ["demo", "check", "simulate"],
+    "Run it": ["run", "broker"],
+    "Connect a cluster": ["bridge", "agent", "dispatch", "send"],
+    "See what is happening": ["status", "dashboard", "tail", "dead-letters"],
+    "Steer it": ["pause", "resume", "policy", "fence", "reset"],
+    "Look back": ["explain", "audit", "replay", "export"],
+}
+COMMANDS = [name for names in GROUPS.values() for name in names]
 
 _INTERRUPTED = 130
 
 
-class _LazyCommands(click.Group):
+class _LazyCommands(SuggestingGroup):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return COMMANDS
 
@@ -48,6 +34,15 @@ class _LazyCommands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"trueup.cli.{cmd_name.replace('-', '_')}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for heading, names in GROUPS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            with formatter.section(click.style(heading, bold=True)):
+                formatter.write_dl(
+                    [(name.ljust(width), each.get_short_help_str(80)) for name, each in commands.items()]
+                )
 
 
 @click.group(
@@ -62,7 +57,9 @@ def main() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", datefmt="%X")
     logging.getLogger("trueup").setLevel(logging.INFO)
     try:
-        status = program.main(prog_name="trueup", standalone_mode=False)
+        # Left to itself, click colours only what goes to a terminal.
+        color = False if os.environ.get("NO_COLOR") else None
+        status = program.main(prog_name="trueup", standalone_mode=False, color=color)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -8,6 +8,7 @@ import click
 
 from trueup.cli.durations import duration
 from trueup.cli.options import Settings
+from trueup.cli.tones import Tone, toned
 from trueup.errors import TrueupError
 
 if TYPE_CHECKING:
@@ -102,10 +103,10 @@ async def state_of(link: "Link") -> "State":
             return state
 
 
-def say(text: str = "") -> None:
+def say(text: str = "", tone: Tone | None = None) -> None:
     from trueup.messages.text import printable
 
-    click.echo(printable(text))
+    click.echo(toned(printable(text), tone))
 
 
 def note(text: str) -> None:
