@@ -16,6 +16,7 @@ BUILDS = {
     "kube-apiserver": ("kubernetes-server", "1.34.3"),
     "kube-controller-manager": ("kubernetes-server", "1.34.3"),
     "kubectl": ("kubernetes-client", "1.34.3"),
+    "kubelet": ("kubernetes-node", "1.34.3"),
     "nomad": ("nomad", "1.11.3"),
     "openssl": ("openssl", "3"),
 }
