@@ -38,6 +38,9 @@ channels:
       heartbeat: { $ref: "#/components/messages/heartbeat" }
       node: { $ref: "#/components/messages/node" }
       inventory: { $ref: "#/components/messages/inventory" }
+      witnessHeartbeat: { $ref: "#/components/messages/witnessHeartbeat" }
+      witnessStatus: { $ref: "#/components/messages/witnessStatus" }
+      witnessInventory: { $ref: "#/components/messages/witnessInventory" }
       group: { $ref: "#/components/messages/group" }
       sync: { $ref: "#/components/messages/sync" }
       policy: { $ref: "#/components/messages/policy" }
@@ -115,6 +118,15 @@ components:
     inventory:
       summary: From an executor, all that is on its node.
       payload: { $ref: inventory.json }
+    witnessHeartbeat:
+      summary: From a witness, that it has just looked and has sent every change.
+      payload: { $ref: witness-heartbeat.json }
+    witnessStatus:
+      summary: From a witness, all that is now on its node of one task.
+      payload: { $ref: witness-status.json }
+    witnessInventory:
+      summary: From a witness, one look at its node.
+      payload: { $ref: witness-inventory.json }
     group:
       summary: From the scheduler, a job to run on each matching node.
       payload: { $ref: group.json }

@@ -50,7 +50,7 @@ def test_it_describes_the_public_topics_and_every_message():
 
     assert carried == {
         topics.events: events_on("events"),
-        topics.cluster: events_on("cluster"),
+        topics.cluster: events_on("cluster") | {"status"},  # A witness's.
         topics.actions: {"command"},
         topics.findings: {"finding"},
         topics.dead_letters: {None},

@@ -2,7 +2,7 @@
 
 from trueup.client.client import Client
 from trueup.client.errors import Refused, Unreachable
-from trueup.client.receiver import for_node, for_scheduler
+from trueup.client.receiver import for_node, for_scheduler, for_witness
 from trueup.errors import TrueupError
 
-__all__ = ["Client", "Refused", "TrueupError", "Unreachable", "for_node", "for_scheduler"]
+__all__ = ["Client", "Refused", "TrueupError", "Unreachable", "for_node", "for_scheduler", "for_witness"]

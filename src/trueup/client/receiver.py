@@ -24,7 +24,12 @@ _MESSAGE_LENGTH = 1000
 
 def for_node(node: str) -> Filter:
     """Chooses the commands for the executor of one node."""
-    return lambda command: command.for_executor and command.node == node
+    return lambda command: command.for_executor and command.node == node and not command.witness
+
+
+def for_witness(node: str) -> Filter:
+    """Chooses the commands for the witness of one node."""
+    return lambda command: bool(command.witness) and command.node == node
 
 
 def for_scheduler(command: Command) -> bool:

@@ -4,6 +4,7 @@ from trueup.messages.codec import encode
 from trueup.messages.events import (
     Ack,
     Event,
+    Footprint,
     Group,
     Heartbeat,
     Intent,
@@ -15,21 +16,26 @@ from trueup.messages.events import (
     Pause,
     Policy,
     Reset,
+    Scope,
     Start,
     Status,
     Sync,
     Tick,
 )
+from trueup.messages.fields import Resources
 from trueup.messages.outputs import Cause, Command, Finding
 from trueup.messages.settings import JobSettings
 from trueup.messages.text import printable
+from trueup.messages.witness import Copy, SeenTask, WitnessHeartbeat, WitnessInventory, WitnessStatus
 
 __all__ = [
     "Ack",
     "Cause",
     "Command",
+    "Copy",
     "Event",
     "Finding",
+    "Footprint",
     "Group",
     "Heartbeat",
     "Intent",
@@ -42,10 +48,16 @@ __all__ = [
     "Pause",
     "Policy",
     "Reset",
+    "Resources",
+    "Scope",
+    "SeenTask",
     "Start",
     "Status",
     "Sync",
     "Tick",
+    "WitnessHeartbeat",
+    "WitnessInventory",
+    "WitnessStatus",
     "encode",
     "printable",
 ]

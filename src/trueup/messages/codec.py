@@ -23,6 +23,7 @@ from trueup.messages.normalize import normalize
 from trueup.messages.settings import SETTINGS, nearest_name
 from trueup.messages.text import clipped, printable
 from trueup.messages.versions import NEWEST, Rules, rules_of
+from trueup.messages.witness import WITNESS_TYPES, WitnessInventory
 
 __all__ = ["EVENT_TYPES", "MAX_RECORD_BYTES", "Unreadable", "decode", "describe", "encode", "read_fields"]
 
@@ -44,6 +45,7 @@ _GATES = {
     "damaged_group": "unreadable_definitions",
     "node_note": "node_findings",
 }
+_FOR_WITNESSES = ("witness", "footprint", "scope")
 
 
 class Unreadable(ValueError):
@@ -83,11 +85,23 @@ def read_fields(
 ) -> AnyEvent:
     """Read a parsed JSON object, as that version of the rules does."""
     types = _known_to(rules.version, signed, forwarded)
+    if rules.version < 2:
+        if not fields.keys().isdisjoint(_FOR_WITNESSES):
+            fields = _without_witnesses(fields)
+    elif fields.get("witness"):
+        types = types | WITNESS_TYPES
     try:
         event: AnyEvent = types[fields["type"]].__pydantic_validator__.validate_python(fields, context=rules)
     except (KeyError, TypeError, ValidationError):
         return _read_normalized(fields, types, rules)
     return event
+
+
+def _without_witnesses(fields: dict[str, Any]) -> dict[str, Any]:
+    if str(fields.get("type")).strip().lower() == "policy":
+        # It counts the names that it does not know.
+        return fields
+    return {name: value for name, value in fields.items() if name not in _FOR_WITNESSES}
 
 
 @cache
@@ -131,7 +145,17 @@ def _read_normalized(fields: dict[str, Any], types: dict[str, type[AnyEvent]], r
         cause = f"{name}: {describe(error) if isinstance(error, ValidationError) else error}"
     if name in ("job", "group") and rules.unreadable_definitions:
         raise Unreadable(cause, _damaged_definition(name, fields, clipped(cause)))
+    if types[name] is WITNESS_TYPES.get(name):
+        raise Unreadable(cause, _damaged_look(fields, cause))
     raise Unreadable(cause, _salvage(name, fields, cause))
+
+
+def _damaged_look(fields: dict[str, Any], cause: str) -> AnyEvent | None:
+    """What trueup holds of that node is no longer whole."""
+    with suppress(ValueError):
+        readable = normalize({field: fields.get(field) for field in ("node", "time")})
+        return WitnessInventory(**readable, tasks=[], partial=True, error=f"it sent an unreadable {cause}")
+    return None
 
 
 def _damaged_definition(name: str, fields: dict[str, Any], cause: str) -> AnyEvent | None:

@@ -14,6 +14,7 @@ from pydantic import (
 from trueup.messages import limits
 from trueup.messages.fields import (
     Count,
+    Duration,
     Integer,
     Labels,
     Model,
@@ -90,6 +91,23 @@ class Job(JobEvent):
     policy: JobSettings | None = None
 
 
+class Footprint(Model):
+    """What a witness should find of one attempt."""
+
+    seen_as: Name = Field(description="The name by which a node knows it.")
+    nodes: list[Name] = Field(
+        default_factory=list, max_length=limits.MAX_NODES_OF_TASK, description="All, if it has several."
+    )
+    copies: list[Name] = Field(
+        default_factory=list,
+        max_length=limits.MAX_COPIES,
+        description="The ids of all the copies that the scheduler owns.",
+    )
+    started: Time | None = Field(None, description="When this run began, by the scheduler's clock.")
+    may_idle: bool = Field(False, description="It may rightly have no process now.")
+    spare: bool = Field(False, description="Nothing that a witness finds of it is drift.")
+
+
 class Intent(JobEvent):
     """The scheduler's whole record of one attempt."""
 
@@ -104,6 +122,7 @@ class Intent(JobEvent):
     after: Name | None = Field(None, description="A task of this job that must end first.")
     group: Name | None = None
     outcome: Outcome | None = None
+    footprint: Footprint | None = None
 
 
 class Status(BaseEvent):
@@ -212,11 +231,22 @@ class Group(BaseEvent):
         return self.group
 
 
+class Scope(Model):
+    """The work of which the scheduler's records are whole, so that a task with none is an orphan."""
+
+    system: Name | None = Field(None, description="As its witnesses give it.")
+    namespaces: list[Name] | None = Field(
+        None, max_length=limits.MAX_NAMESPACES, description="Without it, all."
+    )
+    patience: Duration | None = Field(None, description="For the tasks whose job has none of its own.")
+
+
 class Sync(BaseEvent):
     """All that the scheduler has decided so far is in the log."""
 
     type: Literal["sync"] = "sync"
     epoch: Natural = 0
+    scope: Scope | None = None
 
 
 class Policy(BaseEvent, ClusterSettings):

@@ -111,3 +111,13 @@ Interval = Annotated[
     BeforeValidator(_seconds),
     _DURATION_SCHEMA,
 ]
+
+
+class Resources(Model):
+    """What work holds on its node."""
+
+    cpus: float | None = Field(None, ge=0, le=limits.MAX_COUNT)
+    memory: Natural | None = Field(None, description="In bytes.")
+    gpus: list[Annotated[str, StringConstraints(min_length=1, max_length=64)]] = Field(
+        default_factory=list, max_length=limits.MAX_GPUS, description="The devices that it has open."
+    )

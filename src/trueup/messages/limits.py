@@ -8,6 +8,10 @@ MAX_SPEC_DEPTH = 64
 MAX_NAME_LENGTH = 1024
 MAX_COUNT = 1_000_000
 MAX_INVENTORY_ENTRIES = 50_000
+MAX_COPIES = 256
+MAX_GPUS = 64
+MAX_NODES_OF_TASK = 20_000
+MAX_NAMESPACES = 10_000
 MAX_LABELS = 1000
 # A node's labels travel with its inventory, and the two must fit in one forward.
 MAX_LABEL_BYTES = 256 * 1024
