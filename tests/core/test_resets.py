@@ -3,7 +3,7 @@
 import pytest
 
 from trueup.core import Layout, MemoryStore, Record, Table, open_stage
-from trueup.messages import Intent, Job, Reset, Status
+from trueup.messages import Intent, Job, Reset, Status, Tick
 from trueup.messages.internal import Origin, SettledSync
 
 
@@ -40,3 +40,9 @@ def test_a_task_that_was_left_out_is():
 def test_what_was_sent_again_stays_in_force():
     stopped = Job(job="j", stopped=True, epoch=2)
     assert kills(*RUNNING, (25, stopped), (25, intent(2)), *LATE_RESET) == ["job_stopped"]
+
+
+def test_a_reset_counts_though_the_clock_is_put_right_while_it_is_on_its_way():
+    behind = (4000, Tick()), (400, Tick()), (405, Job(job="j", epoch=999))
+    again = (4013, Job(job="j", stopped=True, epoch=2)), (4013, intent(2)), sync(4014, 2)
+    assert kills(*RUNNING, *behind, (4012, Reset(epoch=1), 410), *again) == ["job_stopped"]

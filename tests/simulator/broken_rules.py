@@ -97,6 +97,7 @@ BREAKS = {
         "steady_clock", "not_stopped", "broker_clock_steps_back"
     ),
     "timers freeze after a clock was ahead": undo("steady_clock", "never_settled", "broker_clock_far_ahead"),
+    "a clock that leaps ahead is believed": undo("log_gaps", "wrong_kill", "broker_clock_far_ahead"),
     "a wild epoch is believed": undo("guarded_epochs", "wrong_kill", "wild_epoch"),
     "a second scheduler is believed": edit(
         holds._for_epochs, "totals.contested is not None", "False", "wrong_kill", "second_scheduler"

@@ -14,7 +14,7 @@ FindingKind = Literal[
 ]  # fmt: skip
 Hold = Literal[
     "shadow", "pause", "protect", "kill_budget", "mass_unknown", "mass_silence", "not_fenced", "no_sync",
-    "catching_up", "disruption_budget", "stale_epoch", "unreadable_definition",
+    "catching_up", "disruption_budget", "stale_epoch", "unreadable_definition", "log_gap",
 ]  # fmt: skip
 
 
@@ -168,5 +168,7 @@ HOLDS: dict[Hold, str] = {
     "disruption_budget": "the job's `max_disruptions_per_minute` is used up; the command goes when its turn comes",
     "stale_epoch": "it is not clear which epoch is the scheduler's; the command goes once one alone sends syncs, "
     "and the record is of that epoch",
+    "log_gap": "nothing was logged for a while, through an outage or a leap of the broker's clock; "
+    "the command goes once late records have had time to come",
     "unreadable_definition": "the latest definition of the job or its group is unreadable; a good one lets it go",
 }

@@ -32,6 +32,8 @@ class Rules:
     # Time and order.
     steady_clock: bool = _since(2)
     """Order in a partition outranks the broker's clock, and timers go on after it steps back."""
+    log_gaps: bool = _since(2)
+    """After a long gap in a worker's log, what rests on time waits: the broker's clock may have leapt."""
     guarded_epochs: bool = _since(2)
     """Kills wait while epochs are in doubt, and a definition from an old epoch is ignored."""
     counted_stale: bool = _since(2)

@@ -113,8 +113,9 @@ class Checker:
         self._limits.retried(attempt)
 
     def clock_jumps(self, ahead: int) -> None:
-        self._withdrawals.clock_jumps(ahead)
-        self._limits.clock_jumps(ahead, self._heard)
+        """trueup must see through a leap that leaves a gap of more than `grace` in the log."""
+        if ahead <= config.GRACE:
+            self._limits.clock_jumps(ahead, self._heard)
 
     def process_begins(self, process: Process) -> None:
         now, job = self._clock.now, self._truth.database.jobs.get(process.id.job)
@@ -165,10 +166,12 @@ class Checker:
             if record is None or not record.wanted or record.want == "queued":
                 yield "unwanted", attempt
         # A wanted record counts against its job until trueup must know that its task has failed.
+        # The end that was logged may be that of a copy which a move or a retry left behind.
         wanted = Counter(
             record.id.job
             for record in database.tasks.values()
-            if record.wanted and self._is_news(self._end_logged.get(record.id, now), now)
+            if record.wanted
+            and (record.id in truth.processes or self._is_news(self._end_logged.get(record.id, now), now))
         )
         for name, job in database.jobs.items():
             if job.stopped or (job.count is not None and wanted[name] > job.count):

@@ -33,13 +33,6 @@ class Withdrawals:
             if known is None or _order(known.event) < _order(event):
                 words[subject] = _Word(event, _NEVER if astray else time)
 
-    def clock_jumps(self, ahead: int) -> None:
-        """`task_retention` passes at once, and what is over is forgotten."""
-        if ahead >= TASK_RETENTION:
-            for words in self._words.values():
-                for task in [task for task, word in words.items() if _is_finished(word.event)]:
-                    words[task] = words[task]._replace(in_reach_since=_NEVER)
-
     def withdrawing(self, command: Command, by: int) -> str | None:
         """What the log has said against the command since `by` or earlier, in words."""
         words = self._words.get(command.job or "", {})

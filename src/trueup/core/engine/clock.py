@@ -14,11 +14,15 @@ def log_time_at(context: Context, broker_time: int) -> int:
     step = broker_time - progress.broker_time
     if step > 0:
         # A clock that was behind has been put right, and that much time has not really passed.
+        if step >= progress.latest_step > 0:
+            progress.put_right_at = progress.clock
         if step >= progress.skew:
             progress.skew = progress.latest_step = 0
         elif step >= progress.latest_step:
             progress.skew, progress.latest_step = progress.skew - progress.latest_step, 0
         progress.broker_time = broker_time
+        if step > _TOLERANCE and progress.has_ticks:
+            _note_gap(context, broker_time + progress.skew)
     elif step < -_TOLERANCE:
         progress.skew, progress.latest_step = progress.skew - step, -step
         progress.broker_time = progress.stepped_at = broker_time
@@ -35,3 +39,11 @@ def entered_at(context: Context, broker_time: int) -> int:
     if progress.stepped_at - _TOLERANCE <= broker_time <= progress.broker_time + _TOLERANCE:
         broker_time += progress.skew
     return min(broker_time, progress.clock)
+
+
+def _note_gap(context: Context, ended_at: int) -> None:
+    progress = context.progress
+    length = ended_at - progress.clock
+    if length > max(_TOLERANCE, context.settings.grace):
+        not_made_up = max(progress.gap_ended_at + progress.gap - progress.clock, 0)
+        progress.gap, progress.gap_ended_at = not_made_up + length, ended_at

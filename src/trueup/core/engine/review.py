@@ -58,6 +58,9 @@ class Review:
     def lasted(self, situation: str, duration: int) -> bool:
         return self.reached(self.since(situation) + duration)
 
+    def is_past_gap(self, timeout: int, extra: int = 0) -> bool:
+        return self.reached(self.context.progress.after_gap(timeout) + extra)
+
     def is_new(self, situation: str) -> bool:
         """True in the first review of a situation, for findings that are given once."""
         self.since(situation)

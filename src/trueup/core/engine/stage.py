@@ -10,7 +10,7 @@ from trueup.core.engine.records import Effects, Health, Record
 from trueup.core.state import keys
 from trueup.core.state.base import Subject
 from trueup.core.state.shard import Scan
-from trueup.messages.events import Pause, Policy
+from trueup.messages.events import Pause, Policy, Start
 from trueup.messages.internal import AnyEvent, Gate, Origin, Upgrade
 from trueup.messages.versions import Rules, rules_of
 
@@ -158,7 +158,10 @@ class Stage(ABC):
             gates.on_own_record(context, event)
         elif type(event) is Upgrade:
             self._upgrade(event)
+            progress.has_ticks = context.rules.log_gaps
         else:
+            if type(event) is Start and event.partitions:
+                progress.has_ticks = context.rules.log_gaps
             self._receive(event, origin)
         if context.gates is not None and context.gates.early:
             gates.drop_arrived(context, context.gates, event, origin)

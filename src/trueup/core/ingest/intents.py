@@ -19,7 +19,7 @@ _WANTS = get_args(Want)
 
 
 def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
-    """Returns the attempt, unless the intent is stale."""
+    """Returns the attempt, unless the intent changes nothing."""
     # Each read of a pydantic field costs as much as a call.
     want, epoch, number, node = event.want, event.epoch, event.attempt, event.node
     attempt, order = state.attempt(job, event.task, number), order_of(event, state.event_time, epoch)
@@ -28,6 +28,10 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
         if attempt.ignored_epoch < epoch < attempt.intent.epoch and state.rules.resets:
             attempt.ignored_epoch = epoch
             state.table.save(attempt)
+        if state.rules.records_move and _shows_a_move(attempt, event):
+            _note_move(attempt, node)
+            state.table.save(attempt)
+            return attempt
         return None
     earlier = evidence.EarlierRecord(attempt.want, attempt.intended_node, attempt.epoch)
     if epoch > attempt.epoch and want != "finished" and not attempt.reused:
@@ -77,6 +81,16 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
         unasked = (was_wanted or attempt.wanted) and outcome != "killed"
         record_outcome(state, attempt, outcome, order.time, unasked)
     return attempt
+
+
+def _shows_a_move(attempt: Attempt, overtaken: Intent) -> bool:
+    """A record that was overtaken still tells where the attempt was before."""
+    return (
+        attempt.former_node is None
+        and overtaken.epoch == attempt.epoch
+        and None not in (overtaken.node, attempt.intended_node)
+        and overtaken.node != attempt.intended_node
+    )
 
 
 def _note_move(attempt: Attempt, left: str | None) -> None:

@@ -104,6 +104,9 @@ def apply_report(
         attempt.alive_after_end = False
         record_outcome(state, attempt, cast(Outcome, reported), order.time, unasked)
     elif attempt.outcome is None:
+        if moved and attempt.former_node:
+            # That it ran on the node which it has left does not mean that it has started on this one.
+            attempt.state = None
         _find_alive(attempt, reported, order.time, moved)
     else:
         _find_alive_after_end(state, attempt, order.time, moved)

@@ -47,7 +47,8 @@ def lower_record(state: JobContext, job: Job, attempt: Attempt) -> bool:
 
 def _came_after(state: JobContext, order: EventOrder | None) -> bool:
     """A reset comes by way of the cluster stage, so what the scheduler sends again can overtake it."""
-    return order is not None and order.time > state.event_time
+    # One that was sent just before the broker's clock was put right looks older than it is.
+    return order is not None and order.time > max(state.event_time, state.progress.put_right_at)
 
 
 def take_up(state: JobContext, job: Job) -> None:

@@ -10,6 +10,10 @@ def contest(state: ClusterContext) -> str | None:
     """While a lower epoch still sends syncs, either sender may be the real scheduler."""
     rival, highest = state.counters.rival, state.counters.sync
     quiet = max(_GRACES_UNTIL_SILENT * state.settings.grace, MINUTE)
-    if rival is None or highest is None or state.log_time >= rival[1] + quiet:
+    if (
+        rival is None
+        or highest is None
+        or state.log_time >= max(rival[1] + quiet, state.progress.after_gap(quiet))
+    ):
         return None
     return f"epochs {rival[0]} and {highest.epoch} both send syncs"

@@ -14,6 +14,8 @@ from trueup.messages.text import clipped
 
 _UNLIMITED = 2**63
 _DISRUPTIONS = ("kill", "requeue", "cancel")
+# The scheduler has asked for these outright, so they rest on no timeout.
+_ASKED_FOR = ("not_wanted", "job_stopped")
 
 
 class Limit(NamedTuple):
@@ -32,7 +34,7 @@ def hold(review: Review, decision: Decision) -> Held | None:
             held = held or _by_operator(decision, context.settings_under(control.policy, job), None)
         elif control.pause is not None and control.pause.covers(job):
             held = held or _by_operator(decision, review.settings, control.pause)
-    return held or decision.hold
+    return held or decision.hold or _for_gap(review, decision)
 
 
 def limits(review: Review, decision: Decision) -> list[Limit]:
@@ -82,6 +84,15 @@ def awaited_epoch(totals: Totals) -> str | None:
     if totals.reset_epoch is None:
         return None
     return f"the epoch was reset to {totals.reset_epoch}, and the scheduler has not sent everything under a higher one"
+
+
+def _for_gap(review: Review, decision: Decision) -> Held | None:
+    if decision.action == "probe" or decision.reason in _ASKED_FOR:
+        return None
+    settings = review.settings
+    if review.is_past_gap(settings.start_timeout if decision.reason == "start_timeout" else settings.grace):
+        return None
+    return "log_gap", "the log has a gap, in which less time may have passed than it seems"
 
 
 def _for_unreadable(decision: Decision, job: Job, group: Group | None) -> Held | None:

@@ -5,6 +5,7 @@ from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Decision, Review
 from trueup.core.rules.case import Case
 from trueup.core.rules.evidence import MAY_HAVE_STARTED, may_be_running
+from trueup.core.rules.reaping import was_kept_long_enough
 from trueup.core.settings import MINUTE, Settings
 from trueup.core.state.nodes import OFF, REACHABLE, Node, WatchedNode
 from trueup.core.state.shard import ClusterCounters
@@ -31,7 +32,7 @@ def after_silence(review: Review, node: WatchedNode, counters: ClusterCounters) 
     if node.state != "unknown" or not review.reached(unknown_since + wait):
         return None
     if not counters.mass_silence:
-        return "down"
+        return "down" if review.is_past_gap(settings.heartbeat_timeout + wait) else None
     if review.is_new("mass_silence"):
         share = f"{counters.unknown_nodes} of {counters.nodes_in_service} nodes"
         review.report_held("mass_silence", f"{share} are silent, so none is taken to be down")
@@ -102,8 +103,7 @@ def note_idle(state: JobContext, review: Review, node: Node) -> None:
 
 def may_forget(state: JobContext, review: Review, node: Node) -> bool:
     """Once it has long been off, and has no attempts in this partition."""
-    retention = review.settings.task_retention
-    if node.state not in OFF or not review.lasted("off", retention):
+    if node.state not in OFF or not was_kept_long_enough(review, "off"):
         return False
-    review.reached(review.log_time + max(retention, MINUTE))
+    review.reached(review.log_time + max(review.settings.task_retention, MINUTE))
     return not state.has_attempts_on(node.node)

@@ -15,7 +15,7 @@ def is_unused(job: Job) -> bool:
 
 def reap(review: Review, job: Job) -> Decision | None:
     since, retention = review.since("unused"), review.settings.job_retention
-    if retention == 0 or not review.begun("reap", since + retention):
+    if retention == 0 or not review.begun("reap", since + retention) or not review.is_past_gap(retention):
         return None
     why = f"unchanged for {format_duration(review.log_time - since)}, with no task left and no group that names it"
     return Decision("reap", "unused", why)
@@ -36,13 +36,18 @@ def may_forget(review: Review, attempt: Attempt) -> bool:
     rest = "stray_at_rest" if attempt.finished_at is None else "at_rest"
     if attempt.exempt:
         rest = f"exempt_{attempt.found}"
-    return review.lasted(rest, review.settings.task_retention)
+    return was_kept_long_enough(review, rest)
 
 
 def may_forget_job(review: Review, job: Job) -> bool:
     # The extra millisecond lets its slots and placements go first.
-    return job.quiet and not job.declared and review.lasted("empty", review.settings.task_retention + 1)
+    return job.quiet and not job.declared and was_kept_long_enough(review, "empty", 1)
 
 
 def is_left_over(review: Review) -> bool:
-    return review.lasted("left_over", review.settings.task_retention)
+    return was_kept_long_enough(review, "left_over")
+
+
+def was_kept_long_enough(review: Review, situation: str, extra: int = 0) -> bool:
+    retention = review.settings.task_retention
+    return review.lasted(situation, retention + extra) and review.is_past_gap(retention, extra)

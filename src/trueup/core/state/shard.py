@@ -39,7 +39,17 @@ class Progress(Row):
     stepped_at: int = 0
     # The part of `skew` that the latest step back added.
     latest_step: int = 0
+    # The log time at which a clock that had stepped back was last put right.
+    put_right_at: int = 0
+    # Where a worker writes ticks, a long gap between records is an outage or a leap of the broker's clock.
+    has_ticks: bool = False
+    gap: int = 0
+    gap_ended_at: int = 0
     stale: dict[str, int] = field(default_factory=dict)
+
+    def after_gap(self, timeout: int) -> int:
+        """When a timeout has run out even if no time really passed in the latest gap."""
+        return self.gap_ended_at + min(self.gap, timeout)
 
 
 class Scan(Row):
