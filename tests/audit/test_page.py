@@ -36,6 +36,8 @@ async def test_the_report_shows_a_hostile_name_as_text_and_fetches_nothing(cli, 
     assert cli("audit", "clean.jsonl", "--html", "clean.html")[0] == 0
     assert cli("audit", "forged.jsonl", "--html", "forged.html", "--policy", "policy.toml")[0] == 1
 
+    assert cli("report", "clean.jsonl", "--html", "report.html")[0] == 0
+
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium(), args=QUIET)
         page = await browser.new_page(offline=True, viewport={"width": 1200, "height": 900})
@@ -50,9 +52,9 @@ async def test_the_report_shows_a_hostile_name_as_text_and_fetches_nothing(cli, 
         await page.screenshot(path=tmp_path / "forged.png", full_page=True)
         assert await page.title() == "Not clean: audit of trueup"
         assert await page.locator("script, img").count() == 0
-        assert (await rows("counts"))[0] == ["commands", "3", "0", "1", "0"]
-        assert await rows("jobs") == [[HOSTILE, "1", "1"], ["db", "0", "1"]]
-        assert await rows("nodes") == [["n1", "1", "1"], ["n2", "0", "1"]]
+        assert (await rows("counts"))[0] == ["tries of commands", "3", "0", "1", "0"]
+        assert await rows("jobs") == [[HOSTILE, "1", "1", "2"], ["db", "0", "1", "1"]]
+        assert await rows("nodes") == [["n1", "1", "1", "2"], ["n2", "0", "1", "1"]]
         [difference] = await rows("differences")
         assert difference[2].endswith(f"offset {forged}")
         assert f"{HOSTILE} a\\u202eb" in difference[3]
@@ -70,5 +72,13 @@ async def test_the_report_shows_a_hostile_name_as_text_and_fetches_nothing(cli, 
 
         await page.goto((tmp_path / "clean.html").as_uri())
         assert (await page.inner_text("#verdict")).startswith("Clean:")
-        assert requests == [(tmp_path / name).as_uri() for name in ("forged.html", "clean.html")]
+
+        await page.goto((tmp_path / "report.html").as_uri())
+        assert await page.locator("script, img").count() == 0
+        assert "2 tasks of 2 jobs drifted" in await page.inner_text("#headline")
+        assert [row[0] for row in await rows("jobs")] == [HOSTILE, "db"]
+        assert await page.locator("#legend li").all_inner_texts() == ["unknown", "missing"]
+        assert await page.evaluate("document.documentElement.scrollWidth") <= 380
+
+        assert requests == [(tmp_path / f"{name}.html").as_uri() for name in ("forged", "clean", "report")]
         assert complaints == []

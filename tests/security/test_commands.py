@@ -21,6 +21,7 @@ ENDING = {
     "send": ["-"],
     "tail": ["-e"],
     "audit": [],
+    "report": ["--since", "1h"],
     "explain": ["t0"],
     "export": ["log.export"],
     "status": ["--json"],

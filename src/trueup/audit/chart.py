@@ -1,9 +1,9 @@
-"""Commands over time by reason, as the shapes of a stacked bar chart."""
+"""Counts over time, as the shapes of a stacked bar chart."""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
 
-from trueup.audit.activity import Activity
 from trueup.audit.scope import stamp
 from trueup.messages.times import format_duration, from_millis
 
@@ -14,6 +14,13 @@ _STEP_SECONDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3
 # Okabe and Ito's colours, which stay apart for colour-blind readers. The rarer reasons share the grey.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#f0e442")
 _OTHER, _GREY = "other", "#8c8c8c"
+
+
+class Series(Protocol):
+    def span(self) -> tuple[int, int] | None: ...
+
+    def over_time(self, start: int, width: int) -> Iterable[tuple[int, str, int]]:
+        """The number of an interval of that width, a name, and a count."""
 
 
 class Bar(NamedTuple):
@@ -33,8 +40,8 @@ class Chart(NamedTuple):
     levels: list[tuple[float, int]]
 
 
-def chart(activity: Activity, start: int | None, end: int | None) -> Chart | None:
-    if (span := activity.span()) is None:
+def chart(series: Series, start: int | None, end: int | None) -> Chart | None:
+    if (span := series.span()) is None:
         return None
     start, end = min(span[0], start or span[0]), max(span[1], end or span[1])
     least = (end - start) // (_MOST_BARS - 1) + 1
@@ -44,12 +51,13 @@ def chart(activity: Activity, start: int | None, end: int | None) -> Chart | Non
     columns = (end - start) // step + 1
 
     totals: Counter[str] = Counter()
-    for _, reason, count in activity.by_reason():
+    counts = list(series.over_time(start, step))
+    for _, reason, count in counts:
         totals[reason] += count
     legend = {reason: colour for (reason, _), colour in zip(totals.most_common(), _COLOURS, strict=False)}
     legend |= {_OTHER: _GREY} if len(totals) > len(legend) else {}
     stacks: list[Counter[str]] = [Counter() for _ in range(columns)]
-    for column, reason, count in activity.over_time(start, step):
+    for column, reason, count in counts:
         stacks[column][reason if reason in legend else _OTHER] += count
 
     top = max(stack.total() for stack in stacks)

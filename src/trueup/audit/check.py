@@ -8,6 +8,7 @@ from trueup.audit import candidates
 from trueup.audit.activity import Activity
 from trueup.audit.coverage import Coverage, Replayed, coverage
 from trueup.audit.evidence import Evidence, Input, Manifest, Output, Raw
+from trueup.audit.history import History
 from trueup.audit.matching import Candidate, Matcher
 from trueup.audit.replay import Observer, ShardReplay, only_keeps_time, replaying
 from trueup.audit.scope import Scope
@@ -34,9 +35,15 @@ class Audit:
         return "incomplete" if self.coverage.gaps else "clean"
 
 
-def audit(evidence: Evidence, scope: Scope, database: Database, observer: Observer | None = None) -> Audit:
-    """The result can be read for as long as the database is open."""
-    return _Auditor(evidence, narrowed(scope, evidence.manifest), database, observer).run()
+def audit(
+    evidence: Evidence,
+    scope: Scope,
+    database: Database,
+    observer: Observer | None = None,
+    history: History | None = None,
+) -> Audit:
+    """The result can be read for as long as the database is open. The same replay fills the history."""
+    return _Auditor(evidence, narrowed(scope, evidence.manifest), database, observer).run(history)
 
 
 def narrowed(scope: Scope, manifest: Manifest) -> Scope:
@@ -64,15 +71,16 @@ class _Auditor:
         self._outputs = {each.name: each for each in manifest.outputs}
         self._replays = {each.name: Replayed(each, stopped_at=each.start) for each in manifest.inputs}
 
-    def run(self) -> Audit:
-        replays = list(self._replays.values())
+    def run(self, history: History | None) -> Audit:
+        replays, opening = list(self._replays.values()), history.replaying if history else replaying
         for replayed in replays:
-            with replaying(self._evidence, replayed.shard) as replay:
+            with opening(self._evidence, replayed.shard) as replay:
                 self._replay(replay, replayed)
         for output in self._manifest.outputs:
             self._read_published(output)
         for group in self._matcher.candidates():
-            self._matcher.match(self._judgeable(group))
+            for counted in self._matcher.match(self._judgeable(group)):
+                self._activity.add(counted)
         covered, records = coverage(self._manifest, replays, self._asked), sum(r.records for r in replays)
         return Audit(self._manifest, self._asked, covered, records, self._matcher, self._activity)
 
@@ -116,10 +124,9 @@ class _Auditor:
             for finding in effects.findings:
                 self._call_for(finding, "findings", shard, raw.offset)
             for command in effects.commands:
-                if self._call_for(command, "actions", shard, raw.offset).in_scope:
-                    self._activity.add(command)
+                self._call_for(command, "actions", shard, raw.offset)
 
-    def _call_for(self, output: Command | Finding, topic: str, shard: Input, offset: int) -> Candidate:
+    def _call_for(self, output: Command | Finding, topic: str, shard: Input, offset: int) -> None:
         partition = shard.partition if shard.stage == "events" else self._partition_of(output.key)
         candidate = candidates.called_for(
             output, partition, shard, offset, self._scope, offset < shard.settled
@@ -127,7 +134,6 @@ class _Auditor:
         if candidate.time < self._outputs[f"{topic}-{partition}"].expired_before:
             candidate = candidate._replace(required=False)
         self._matcher.add(candidate)
-        return candidate
 
     def _read_published(self, output: Output) -> None:
         writers = {name.encode(): self._replays[name] for name in ("cluster-0", f"events-{output.partition}")}

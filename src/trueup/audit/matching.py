@@ -77,7 +77,9 @@ class Matcher:
         rows = self._database.query("SELECT * FROM candidates ORDER BY kind, identity, published, rowid")
         return (map(Candidate._make, group) for _, group in groupby(rows, itemgetter(0, 1)))
 
-    def match(self, candidates: Iterator[Candidate]) -> None:
+    def match(self, candidates: Iterator[Candidate]) -> list[Candidate]:
+        """Returns what was called for, once for each time that it counts as matched, missing or altered."""
+        counted: list[Candidate] = []
         expected: list[Candidate] = []
         unmet: list[Candidate] = []
         altered = 0
@@ -88,6 +90,7 @@ class Matcher:
             elif twin := next((each for each in unmet if each.digest == candidate.digest), None):
                 unmet.remove(twin)
                 self.counts[candidate.kind]["matched"] += twin.in_scope
+                counted += [twin] * twin.in_scope
             elif not expected:
                 self._differ("unexpected", candidate, "nothing in the log calls for it", None)
             elif any(each.digest == candidate.digest for each in expected):
@@ -97,11 +100,14 @@ class Matcher:
             else:
                 altered += 1
                 self._differ("altered", candidate, _changes(expected[0].body, candidate.body), expected[0])
+                counted += [expected[0]] * (candidate.in_scope or expected[0].in_scope)
         for candidate in unmet[altered:]:
             if candidate.required:
                 self._differ(
                     "missing", candidate, "this record calls for it, and it is not on its topic", candidate
                 )
+                counted += [candidate] * candidate.in_scope
+        return counted
 
     def differences(self) -> Iterator[Difference]:
         rows = self._database.query("SELECT * FROM differences ORDER BY time, topic, partition, offset")

@@ -34,6 +34,7 @@ class ShardReplay:
         self._evidence, self._signature = evidence, evidence.manifest.signature
         self._recorded_rules = self.stage.rules
         self._steps = 0
+        self.observers: list[Observer] = []
         # A gate's record lies further on than the point at which it was closed.
         recorded = evidence.read(shard.gates) if self._signature else ()
         self.gates = [gate for raw in recorded if (gate := read_gate(raw, self._signature))]
@@ -60,6 +61,8 @@ class ShardReplay:
         for number, effects in enumerate(self.stage.process(record, _DUE_ITEMS)):
             if observer:
                 observer(self, record, effects)
+            for each in self.observers:
+                each(self, record, effects)
             if effects.commands or effects.findings or effects.forwards:
                 yield effects
             self.count_work(_DUE_ITEMS if number else 1)

@@ -8,7 +8,6 @@ import click
 from trueup.cli.operating import say, say_json
 from trueup.cli.options import Settings, kafka_options
 from trueup.cli.tones import Tone
-from trueup.errors import TrueupError
 
 if TYPE_CHECKING:
     from trueup.audit.check import Audit
@@ -44,25 +43,26 @@ def command(
     """
     from trueup.audit import report
     from trueup.audit.check import audit, narrowed
+    from trueup.audit.history import History, report_of
     from trueup.audit.scratch import scratch_database
     from trueup.audit.whatif import WhatIf
-    from trueup.cli.audit_io import opened, say_what_if, scope_now
+    from trueup.cli.audit_io import check_directory, opened, say_what_if, scope_now, write_page
     from trueup.files import read_policy
 
     scope, other = scope_now(since, until, job), None if policy is None else read_policy(policy)
-    if html and not html.absolute().parent.is_dir():
-        raise TrueupError(f"cannot write {html}: there is no directory {html.parent}")
+    check_directory(html)
     with scratch_database() as database:
         with opened(export, settings, scope, replays=1 if other is None else 2) as evidence:
             what_if = None if other is None else WhatIf(other, narrowed(scope, evidence.manifest), database)
-            result = audit(evidence, scope, database, what_if.observer if what_if else None)
+            history = History(evidence, narrowed(scope, evidence.manifest), database) if html else None
+            result = audit(evidence, scope, database, what_if.observer if what_if else None, history)
             for _ in what_if.outputs(evidence) if what_if else ():
                 pass
         compared = (what_if.comparison, what_if.comparison.conclude()) if what_if else None
-        if html:
+        if html and history:
             from trueup.audit.page import render_page
 
-            _write(html, render_page(result, compared))
+            write_page(html, render_page(result, report_of(history), compared))
         try:
             if compared:
                 say_what_if(*compared, as_json)
@@ -96,13 +96,6 @@ def _say_audit(result: "Audit") -> None:
     for line in (*result.coverage.notes, *(f"Gap: {gap}" for gap in result.coverage.gaps)):
         say(f"{line}.")
     say(": ".join(report.verdict(result)), _TONES[result.verdict])
-
-
-def _write(path: Path, page: str) -> None:
-    try:
-        path.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise TrueupError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _discard_output() -> None:

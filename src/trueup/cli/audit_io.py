@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 from trueup.audit import report
@@ -53,6 +54,19 @@ def opened(export: str | None, settings: Settings, scope: Scope, replays: int = 
                 yield raw
 
         yield SimpleNamespace(manifest=manifest, read=read)
+
+
+def check_directory(page: Path | None) -> None:
+    """Before the replay, which may take long."""
+    if page and not page.absolute().parent.is_dir():
+        raise TrueupError(f"cannot write {page}: there is no directory {page.parent}")
+
+
+def write_page(path: Path, page: str) -> None:
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise TrueupError(f"cannot write {path}: {error.strerror}") from None
 
 
 def say_what_if(

@@ -18,7 +18,7 @@ GROUPS = {
     "Connect a cluster": ["bridge", "agent", "dispatch", "send"],
     "See what is happening": ["status", "dashboard", "tail", "dead-letters"],
     "Steer it": ["pause", "resume", "policy", "fence", "reset"],
-    "Look back": ["explain", "audit", "replay", "export"],
+    "Look back": ["report", "explain", "audit", "replay", "export"],
 }
 COMMANDS = [name for names in GROUPS.values() for name in names]
 

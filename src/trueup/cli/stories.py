@@ -45,7 +45,7 @@ def say_story(story: Story) -> None:
         else title[0].upper() + title[1:]
     )
     for note in story.notes:
-        _wrap("  ", note)
+        say_wrapped("  ", note)
     if story.steps:
         say()
         say(f"What happened (# is the offset in {story.steps[0].shard})")
@@ -57,7 +57,7 @@ def say_story(story: Story) -> None:
     say()
     say(f"How it stands at {stamp(story.now)}")
     for line in story.outlook:
-        _wrap("  ", line)
+        say_wrapped("  ", line)
 
 
 def _say_steps(steps: list[Step]) -> None:
@@ -66,22 +66,22 @@ def _say_steps(steps: list[Step]) -> None:
     for number, (step, place) in enumerate(zip(steps, places, strict=True)):
         lead = f"  {stamp(step.time)}  {place:{width}}  "
         follows = number and step.kind not in ("event", "timer")
-        _wrap(" " * len(lead) + "- " if follows else lead, f"{step.text}.")
+        say_wrapped(" " * len(lead) + "- " if follows else lead, f"{step.text}.")
 
 
 def _say_command(told: CommandStory, rules_told: set[str]) -> None:
     command = told.command
     say(f"{command.action} {subject(command)} [{command.id}]")
-    _wrap("  why       ", command.why)
-    _wrap("  rule      ", command.reason + ("" if told.rule in rules_told else f": {told.rule}"))
+    say_wrapped("  why       ", command.why)
+    say_wrapped("  rule      ", command.reason + ("" if told.rule in rules_told else f": {told.rule}"))
     rules_told.add(told.rule)
-    _wrap("  settings  ", ", ".join(f"{name}={value}" for name, value in told.settings.items()))
+    say_wrapped("  settings  ", ", ".join(f"{name}={value}" for name, value in told.settings.items()))
     for each in told.tries:
         answers = f"answered {'; '.join(each.answers)}" if each.answers else "no answer"
-        _wrap(f"  try {each.number:<6}", f"{stamp(each.time)}{', by force' * each.force}, {answers}")
+        say_wrapped(f"  try {each.number:<6}", f"{stamp(each.time)}{', by force' * each.force}, {answers}")
 
 
-def _wrap(lead: str, text: str) -> None:
+def say_wrapped(lead: str, text: str) -> None:
     """Only for a terminal: in a pipe each sentence keeps to one line, for grep."""
     columns = shutil.get_terminal_size((0, 0)).columns
     width = max(40, min(columns, _WIDEST) - len(lead))

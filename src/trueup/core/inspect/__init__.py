@@ -23,12 +23,14 @@ from trueup.core.inspect.views import (
     read_node_state,
     read_view,
 )
+from trueup.core.inspect.withheld import WATCHING_HOLDS, hold_if_enforcing
 from trueup.core.state.shard import PauseRule
 
 __all__ = [
     "CONTROLS_KEY",
     "PROGRESS_KEY",
     "SUMMARY_KEYS",
+    "WATCHING_HOLDS",
     "CommandView",
     "ControlsView",
     "Doubt",
@@ -47,6 +49,7 @@ __all__ = [
     "View",
     "WatchedTable",
     "drift_of",
+    "hold_if_enforcing",
     "job_key",
     "node_keys",
     "outlooks",

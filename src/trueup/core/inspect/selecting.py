@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trueup.core.inspect.views import View, view_of
 from trueup.core.state.attempts import Attempt, attempts_of
-from trueup.core.state.base import Row
+from trueup.core.state.base import Row, Subject
 from trueup.core.state.jobs import Job, Placement, Slot, slots_of
 from trueup.core.state.keys import after_prefix, name
 from trueup.core.state.nodes import WatchedNode
@@ -47,7 +47,9 @@ class Selection(NamedTuple):
 
 
 class WatchedTable(Table):
-    def __init__(self, store: Store, selection: Selection) -> None:
+    """With no selection, it watches every row that has a view."""
+
+    def __init__(self, store: Store, selection: Selection | None = None) -> None:
         super().__init__(store)
         self._selection = selection
         self._touched: dict[int, tuple[Row, bool]] = {}
@@ -71,5 +73,5 @@ class WatchedTable(Table):
         super().delete(row)
 
     def _note(self, row: Row, exists: bool) -> None:
-        if self._selection.has(row):
+        if self._selection.has(row) if self._selection else isinstance(row, Subject):
             self._touched[id(row)] = row, exists
