@@ -43,7 +43,7 @@ BREAKS = {
     "a sync waits for only one partition": edit(
         barrier.on_reply, "== state.layout.partitions", ">= 1", "wrong_kill", "partition_stalls"
     ),
-    "a silent node is down at once": edit(nodes.after_silence, " + wait", "", "wrong_kill"),
+    "a silent node is down at once": edit(nodes.after_silence, "since + wait", "since", "wrong_kill"),
     "mass silence is believed": edit(nodes.after_silence, "not counters.mass_silence", "True", "wrong_kill"),
     "any inventory proves an omission": edit(
         evidence.omission_counts_from, "attempt.placed_at + (", "0 * (", "wrong_kill", "messages_delayed"
