@@ -106,3 +106,12 @@ def test_reap_deletes_the_job_and_its_tasks():
     for _ in range(2):
         carry_out(records, REAP)
         assert (records.job("web"), list(records.tasks)) == (None, [])
+
+
+def test_a_record_from_while_the_brokers_clock_was_ahead_blocks_no_later_command():
+    records = records_of(task(logged=NOW + 86400))
+    with pytest.raises(Refused, match="newer"):
+        carry_out(records, REQUEUE)
+    records.pull_back(BEFORE)
+    carry_out(records, REQUEUE)
+    assert records.task("web", "a").attempt == 1

@@ -17,9 +17,18 @@ from trueup.messages.schemas import schema_files
 
 SCHEMAS = Path(__file__).parents[2] / "schemas"
 KILL = {
-    "type": "command", "id": "c", "action": "kill", "reason": "zombie", "why": "", "try": 1,
-    "job": "j", "task": "t", "attempt": 0, "cause": {"partition": 0, "offset": 0},
-    "time": "2026-01-01T00:00:00Z", "expires": "2026-01-01T00:05:00Z",
+    "type": "command",
+    "id": "c",
+    "action": "kill",
+    "reason": "zombie",
+    "why": "",
+    "try": 1,
+    "job": "j",
+    "task": "t",
+    "attempt": 0,
+    "cause": {"partition": 0, "offset": 0},
+    "time": "2026-01-01T00:00:00Z",
+    "expires": "2026-01-01T00:05:00Z",
 }
 
 

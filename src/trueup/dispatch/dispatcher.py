@@ -140,7 +140,9 @@ class Dispatcher:
             launches = list(announcing.launches(records, changes.tasks.values()))
             times = await client.publish(*events, *([Sync(epoch=epoch)] if sync else []))
             if sync:
-                self._now = times[-1].timestamp()
+                earlier, self._now = self._now, times[-1].timestamp()
+                if everything or self._now < earlier:
+                    records.pull_back(self._now)
             for event, logged in zip(events, times, strict=False):
                 if isinstance(event, Job | Intent):
                     self._note_logged(event, logged.timestamp())

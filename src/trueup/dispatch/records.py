@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -18,6 +18,7 @@ from trueup.errors import TrueupError
 from trueup.messages.fields import Outcome, Want
 
 _SCHEMA = "CREATE TABLE records (kind TEXT, key TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, key))"
+_TIMES = ("logged", "closed", "heard", "began")
 
 
 def task_key(job: str | None, name: str | None) -> str:
@@ -180,6 +181,14 @@ class Records:
 
     def tasks_of(self, job: str) -> list[TaskRecord]:
         return [task for task in self.tasks if task.job == job]
+
+    def pull_back(self, now: float) -> None:
+        """Times from while the broker's clock was ahead would make every command look too old until they came."""
+        tables: tuple[RecordSet[Any], ...] = (self.jobs, self.tasks, self.nodes, self._progress)
+        for table in tables:
+            for record in table:
+                if ahead := {name: now for name in _TIMES if (getattr(record, name, None) or 0) > now}:
+                    table.annotate(record, **ahead)
 
     def take_changes(self, everything: bool = False) -> Changes:
         """What trueup has yet to be told."""
