@@ -11,6 +11,8 @@ end 200                        the last second (120); a sync comes at 5, 15, 25â
 20 inventory n1 a b:pending
 25 clock -0.5                      from now on the broker's clock is wrong by this
 30 ack kill a refused              answers the latest such command
+40 signed status a failed n2 waited=9   n2 signed it, and it lay 9 s in the nodes topic
+41 relayed behind=9                the nodes topic has been relayed up to second 32
 > 45 kill not_wanted a             what must come out; nothing else may
 """
 
@@ -30,6 +32,7 @@ POSITIONAL = {
     "heartbeat": ["node"],
     "group": ["group"],
     "job": ["job"],
+    "node_key": ["node"],
 }
 
 
@@ -54,11 +57,16 @@ class Transcript:
                 error = float(words[1])
                 continue
             for fields in events(words, outputs):
+                now = START + round((second + error) * 1000)
+                if "signed_with" in fields:
+                    fields["signed_with"]["entered"] = now - 1000 * fields.pop("waited", 0)
+                if fields["type"] == "relayed":
+                    fields |= {"position": 0, "heard_to": now - 1000 * fields.pop("behind", 0)}
                 if fields["type"] == "sync":
                     stray = fields.pop("stray", False)
                     fields.setdefault("epoch", epoch)
                     epoch = epoch if stray else fields["epoch"]
-                outputs += pipeline.feed(event_from(fields), START + round((second + error) * 1000))
+                outputs += pipeline.feed(event_from(fields), now)
         return outputs
 
     def lines(self, outputs):
@@ -98,13 +106,15 @@ def parse(text):
 
 def event_from(fields):
     try:
-        return read_fields(fields)
+        return read_fields(fields, signed=fields["type"] == "relayed")
     except Unreadable as error:
         assert error.salvage is not None, error
         return error.salvage
 
 
 def events(words, outputs=()):
+    if words[0] == "signed":
+        return [fields | {"signed_with": {"key": "0" * 8}} for fields in events(words[1:], outputs)]
     kind, plain = words[0], [word for word in words[1:] if "=" not in word]
     named = {
         name: value_of(value) for name, value in (word.split("=", 1) for word in words[1:] if "=" in word)
@@ -123,9 +133,8 @@ def events(words, outputs=()):
         command = [
             o for o in outputs if isinstance(o, Command) and (o.action, subject_of(o)) == (action, subject)
         ][-1]
-        return [
-            {"type": kind, "job": command.job, "node": command.node, "command": command.id, "result": result}
-        ]
+        answer = {"job": command.job, "node": command.node, "command": command.id, "result": result}
+        return [{"type": kind} | answer | named]
     fields = {"type": kind, "job": "j"} if kind in ("job", "group", "notice") else {"type": kind}
     fields |= dict(zip(POSITIONAL.get(kind, []), plain, strict=False))
     return [fields | (attempt_of(fields["task"]) if "task" in fields else {}) | named]

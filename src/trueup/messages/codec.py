@@ -44,6 +44,8 @@ _GATES = {
     "damaged_job": "unreadable_definitions",
     "damaged_group": "unreadable_definitions",
     "node_note": "node_findings",
+    "node_key": "node_keys",
+    "relayed": "node_keys",
 }
 _FOR_WITNESSES = ("witness", "footprint", "scope")
 

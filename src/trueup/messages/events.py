@@ -30,6 +30,7 @@ from trueup.messages.fields import (
 )
 from trueup.messages.selector import parse_selector
 from trueup.messages.settings import ClusterSettings, JobSettings
+from trueup.messages.signing import PublicKey, SignedWith
 from trueup.messages.text import clipped
 from trueup.messages.versions import NEWEST
 
@@ -71,6 +72,7 @@ class JobEvent(BaseEvent):
 
 class NodeEvent(BaseEvent):
     node: Name
+    signed_with: SignedWith = None
 
     @property
     def key(self) -> str:
@@ -137,6 +139,7 @@ class Status(BaseEvent):
     state: OpenTaskState
     node: Name | None = None
     message: Note | None = None
+    signed_with: SignedWith = None
 
     _TOPIC: ClassVar[InputTopic] = "events"
 
@@ -154,6 +157,7 @@ class Ack(BaseEvent):
     command: Name = Field(description="The command's `id`.")
     result: Literal["done", "refused", "failed"]
     message: Note | None = None
+    signed_with: SignedWith = None
 
     @model_validator(mode="after")
     def _names_its_subject(self) -> Self:
@@ -330,6 +334,22 @@ class NoticeEvent(JobEvent):
     cleared: bool = Field(False, description="It is over, so the next such notice gives a finding again.")
 
 
+class NodeKey(NodeEvent):
+    """Lets the holder of this key speak for the node. With `revoked` and no key, it revokes all of the node's."""
+
+    type: Literal["node_key"] = "node_key"
+    public_key: PublicKey | None = Field(None, description="Ed25519, as 64 hexadecimal digits.")
+    revoked: bool = False
+    by: Note | None = None
+    why: Note | None = None
+
+    @model_validator(mode="after")
+    def _has_a_key(self) -> Self:
+        if self.public_key is None and not self.revoked:
+            raise ValueError("public_key is missing")
+        return self
+
+
 class Tick(BaseEvent):
     """Time has passed."""
 
@@ -362,4 +382,5 @@ Event = (
     | Start
     | Reset
     | NoticeEvent
+    | NodeKey
 )

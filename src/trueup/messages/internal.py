@@ -162,6 +162,17 @@ class Gate(BaseEvent):
     control_offset: Natural = 0
 
 
+class Relayed(BaseEvent):
+    """The nodes topic has been relayed up to `position`, and with that all that entered it before `heard_to`."""
+
+    type: Literal["relayed"] = "relayed"
+    position: Natural
+    heard_to: Natural
+    used: list[tuple[Name, Name, Name, Natural]] = Field(
+        default_factory=list, description="The node, key, session and `sent` of each session's latest record."
+    )
+
+
 InternalEvent = (
     DamagedIntent
     | DamagedJob
@@ -174,5 +185,5 @@ InternalEvent = (
     | SettledSync
 )
 # Only a record that a worker has signed is read as one of these.
-OwnerEvent = Upgrade | Gate
+OwnerEvent = Upgrade | Gate | Relayed
 AnyEvent = Event | InternalEvent | OwnerEvent

@@ -11,10 +11,12 @@ FindingKind = Literal[
     "unknown_task", "unexpected_state", "unattributed", "reused_id", "duplicate", "node_unknown", "node_down",
     "gave_up", "stuck", "refused", "held", "stale_epoch", "fenced_node_alive", "outcome_conflict",
     "replaced_alive", "node_unheard", "unknown_setting", "clock_stepped", "set_aside",
+    "not_its_work", "key_refused",
 ]  # fmt: skip
 Hold = Literal[
     "shadow", "pause", "protect", "kill_budget", "mass_unknown", "mass_silence", "not_fenced", "no_sync",
-    "catching_up", "disruption_budget", "stale_epoch", "unreadable_definition", "log_gap",
+    "catching_up", "disruption_budget", "stale_epoch", "unreadable_definition",
+    "nodes_unread", "log_gap",
 ]  # fmt: skip
 
 
@@ -150,6 +152,9 @@ FINDINGS: dict[FindingKind, str] = {
     "node_unheard": "records name a node that has never spoken; start its executor or, if it is off, fence it",
     "unknown_setting": "a policy has a name that is no setting; correct it or remove it",
     "clock_stepped": "the broker's clock has stepped back; timers go on, but check the brokers' clocks",
+    "not_its_work": "a node has signed something that is not its to say, and that is ignored; check that the "
+    "scheduler's records name their nodes and, if they do, revoke the node's key",
+    "key_refused": "a node has too many keys to be given another; revoke those that it no longer uses",
     "set_aside": "the rules failed on a job, which now gets no commands; report it, and run `trueup reset --job`",
 }
 
@@ -161,6 +166,7 @@ HOLDS: dict[Hold, str] = {
     "mass_unknown": "so many tasks are unknown that the scheduler's records are the likelier fault; "
     "the kill goes once fewer are, or `mass_unknown` is raised",
     "mass_silence": "so many nodes are silent that the feed is the likelier fault, so none is taken to be down",
+    "nodes_unread": "the nodes topic has a backlog or cannot be read, so no node with a key is taken to be silent",
     "not_fenced": "its node is down but not proved off, and `at_most_one` forbids a second copy; "
     "a node event saying gone frees the work",
     "no_sync": "the scheduler has stopped sending syncs",

@@ -60,6 +60,8 @@ class Rules:
     """A long-silent node with no tasks goes down, even during mass silence."""
     node_findings: bool = _since(2)
     """`fenced_node_alive` and `node_unheard` are given."""
+    node_keys: bool = _since(2)
+    """Nodes can have keys, and what a node has signed counts only for work on that node."""
 
     # Commands.
     new_reason_new_command: bool = _since(2)

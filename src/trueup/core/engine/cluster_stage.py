@@ -1,11 +1,11 @@
 """The cluster stage: processes the cluster topic."""
 
-from trueup.core.engine import commands, reviews
+from trueup.core.engine import clock, commands, reviews
 from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.records import Health, Layout
 from trueup.core.engine.stage import Stage
-from trueup.core.ingest import barrier, heartbeats
+from trueup.core.ingest import barrier, heartbeats, node_keys
 from trueup.core.rules import epochs
 from trueup.core.state import keys
 from trueup.core.state.base import Subject, order_of
@@ -13,7 +13,16 @@ from trueup.core.state.nodes import WatchedNode
 from trueup.core.state.shard import GivenFinding, Scan
 from trueup.core.state.table import Table
 from trueup.messages import Ack, Group, Heartbeat, Inventory, Node, Pause, Policy, Reset, Start, Sync, Tick
-from trueup.messages.internal import AnyEvent, BarrierReply, DamagedGroup, NodeNote, NodeReleased, Origin
+from trueup.messages.events import NodeKey
+from trueup.messages.internal import (
+    AnyEvent,
+    BarrierReply,
+    DamagedGroup,
+    NodeNote,
+    NodeReleased,
+    Origin,
+    Relayed,
+)
 
 # Pauses pile up in single rows, and a row too large for the changelog would stop its partition.
 _MAX_PAUSE_BYTES = 2 << 20
@@ -37,6 +46,9 @@ class ClusterStage(Stage):
 
     def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
         state = self.state
+        if origin is None and (signature := event.__dict__.get("signed_with")):
+            # It may have waited long in the nodes topic, and must not speak for the present.
+            state.progress.event_time = clock.entered_at(state, signature.entered)
         if not isinstance(event, Start) and self._pass_on(event):
             return
         match event:
@@ -44,8 +56,14 @@ class ClusterStage(Stage):
                 heartbeats.on_heartbeat(state, event)
             case Inventory():
                 heartbeats.on_inventory(state, event)
-            case Node():
+            case Node(signed_with=None):
                 heartbeats.on_node(state, event)
+            case Node():
+                heartbeats.on_goodbye(state, event)
+            case Relayed():
+                node_keys.on_relayed(state, event)
+            case NodeKey():
+                node_keys.on_key(state, event)
             case NodeReleased() if origin:
                 heartbeats.on_released(state, event, origin.partition)
             case Tick():

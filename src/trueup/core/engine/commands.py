@@ -38,6 +38,11 @@ def answer(context: Context, ack: Ack) -> tuple[Subject, OpenCommand] | None:
     """Apply an ack to its open command. Returns that, unless the ack changes nothing."""
     row = context.table.first_row(Subject, keys.SENT + keys.name(ack.key), ack.command.encode())
     command = next((command for command in row.commands if command.id == ack.command), None) if row else None
+    if row is not None and command is not None and ack.signed_with and not _is_for(ack.node, row, command):
+        why = f"{ack.node} answers the {command.action}, which is not for it, so that changes nothing"
+        names = row.names() | {"node": ack.node, "command": command.id}
+        context.report_once(f"ack {command.id} {ack.node}", "not_its_work", why, **names)
+        return None
     if row is None or command is None or ack.result == "done" or command.tries_ended:
         return None
     if ack.result == "refused":
@@ -58,6 +63,10 @@ def restart_expired(context: Context, row: Subject) -> None:
         if command.tries and command.last_try + context.settings.max_retry <= context.log_time:
             _begin(context, row, command)
             context.enqueue_review(row)
+
+
+def _is_for(node: str | None, row: Subject, command: OpenCommand) -> bool:
+    return command.action in ("kill", "release", "probe") and node == row.names().get("node")
 
 
 def _is_another_command(review: Review, command: OpenCommand) -> bool:

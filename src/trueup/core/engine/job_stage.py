@@ -140,7 +140,8 @@ class JobStage(Stage):
         elif reports.is_recognised(state, reported, job_name, task, number, node):
             job = state.job(job_name)
             attempt = state.attempt(job, task, number)
-            if reports.apply_report(state, attempt, reported, node, order_of(event, state.event_time)):
+            order, signed = order_of(event, state.event_time), event.signed_with is not None
+            if reports.apply_report(state, attempt, reported, node, order, signed=signed):
                 self._reconsider(job, attempt)
 
     def _on_ack(self, event: events.Ack) -> None:

@@ -10,7 +10,7 @@ from trueup.core.engine.context import Context, ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Review
 from trueup.core.ingest.nodes import forget_node
-from trueup.core.rules import attempts, counts, groups, holds, nodes, reaping
+from trueup.core.rules import attempts, counts, groups, holds, nodes, reaping, signed
 from trueup.core.rules.case import Case
 from trueup.core.state import keys
 from trueup.core.state.attempts import Attempt
@@ -20,13 +20,15 @@ from trueup.core.state.shard import GivenFinding
 
 
 def review_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
-    if attempt.due is None and attempt.sync_due is None and attempts.is_in_order(state, job, attempt):
+    waits = attempt.due is not None or attempt.sync_due is not None or attempt.claims
+    if not waits and attempts.is_in_order(state, job, attempt):
         return
     review = Review(state, attempt, state.settings_of(job))
     at_rest = reaping.is_at_rest(review, attempt)
     if at_rest and reaping.may_forget(review, attempt):
         forget_attempt(state, job, attempt)
         return
+    signed.note_claims(review, attempt)
     if attempt.epoch < state.totals.epoch and (attempt.want is not None or attempt.exempt):
         review.await_sync(0)
     decisions = (
@@ -107,9 +109,17 @@ def _case(state: JobContext, review: Review, job: Job, attempt: Attempt) -> Case
     if attempt.group is not None:
         case.group = state.find_group(attempt.group)
     if attempt.contribution.successor and attempt.after is not None:
-        below = attempt.number if attempt.after == attempt.task else None
-        case.predecessor = state.highest_attempt(job.job, attempt.after, below)
+        case.predecessor = _predecessor(state, job, attempt.after, attempt)
     return case
+
+
+def _predecessor(state: JobContext, job: Job, task: str, successor: Attempt) -> Attempt | None:
+    found = state.highest_attempt(job.job, task, successor.number if task == successor.task else None)
+    # An attempt that only some node has heard of must not end the wait for one that is recorded.
+    while found is not None and found.hearsay and found.intent is None and found.found != "alive":
+        recorded = shared.highest if (shared := state.find_task(job, task)) else 0
+        found = state.highest_attempt(job.job, task, min(found.number, recorded + 1))
+    return found
 
 
 def _spec(state: JobContext, job: Job) -> dict[str, Any]:

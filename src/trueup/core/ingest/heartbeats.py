@@ -23,7 +23,7 @@ def on_heartbeat(state: ClusterContext, event: Heartbeat) -> None:
         state.count_stale("heartbeat")
         return
     first, node.sends_heartbeats = not node.sends_heartbeats, True
-    changed = _hear(state, node) | _relabel(node, event.labels)
+    changed = _hear(state, node) | _relabel(node, _own_labels(state, node, event))
     if changed:
         _announce(state, node)
     if changed or first:
@@ -49,6 +49,7 @@ def on_node(state: ClusterContext, event: Node) -> None:
     if state.drops_as_stale("node", order, node.last_node_event):
         return
     node.last_node_event = order
+    node.labels_given |= event.labels is not None and state.rules.node_keys
     if event.state in REACHABLE and node.state not in REACHABLE:
         node.heard_at = max(node.heard_at, state.event_time)
     if event.state not in ("unknown", "down"):
@@ -57,6 +58,17 @@ def on_node(state: ClusterContext, event: Node) -> None:
     if changed | _relabel(node, event.labels) or node.released_by:
         _announce(state, node)
     state.enqueue_review(node)
+
+
+def on_goodbye(state: ClusterContext, event: Node) -> None:
+    """A node's signed word that it is leaving. It lifts no fence, and outranks nothing that came after it."""
+    node = state.node(event.node)
+    latest = max(node.heard_at, node.last_node_event.time if node.last_node_event else 0)
+    if state.event_time < latest:
+        state.count_stale("node")
+    elif node.state != "gone" and _become(state, node, "down", "it says that it is leaving"):
+        _announce(state, node)
+        state.enqueue_review(node)
 
 
 def on_released(state: ClusterContext, event: NodeReleased, partition: int) -> None:
@@ -124,6 +136,16 @@ def _hear(state: ClusterContext, node: WatchedNode) -> bool:
     )
 
 
+def _own_labels(state: ClusterContext, node: WatchedNode, event: Heartbeat) -> dict[str, str] | None:
+    """Labels draw a group's work, and with it the job's `spec`."""
+    if event.signed_with is None or not node.labels_given:
+        return event.labels
+    if event.labels and event.labels != node.labels:
+        why = "its heartbeats have other labels than a node event gave it, and those stand"
+        state.report_once(f"labels {node.node}", "not_its_work", why, node=node.node)
+    return None
+
+
 def _relabel(node: WatchedNode, labels: dict[str, str] | None) -> bool:
     if labels is None or labels == node.labels:
         return False
@@ -176,6 +198,7 @@ def _announce(state: ClusterContext, node: WatchedNode, inventory: Inventory | N
     shares: list[list[InventoryEntry]] = [[] for _ in range(state.layout.partitions)]
     for entry in inventory.tasks:
         shares[state.layout.partition_of(entry.job)].append(entry)
+    report = report.model_copy(update={"signed_with": inventory.signed_with})
     for partition, share in enumerate(shares):
         update = {"tasks": share, "partial": inventory.partial, "at": inventory.at}
         state.forward("events", partition, report.model_copy(update=update))

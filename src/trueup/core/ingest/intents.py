@@ -4,10 +4,11 @@ from typing import cast, get_args
 
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
-from trueup.core.ingest.reports import mark_reused, record_outcome
+from trueup.core.ingest import claims
+from trueup.core.ingest.reports import apply_report, mark_reused, record_outcome
 from trueup.core.rules import evidence
 from trueup.core.state.attempts import LIVE_WANTS, Attempt, attempts_of
-from trueup.core.state.base import order_of
+from trueup.core.state.base import EventOrder, order_of
 from trueup.core.state.jobs import Job
 from trueup.core.state.keys import falling, name
 from trueup.messages.events import Intent
@@ -63,6 +64,10 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
     # A kill must still find the node when the record that asks for it leaves the node out.
     if node is not None or want in LIVE_WANTS:
         attempt.intended_node = node
+    if attempt.signed_by or attempt.claims:
+        claim = claims.on_record(attempt, earlier.want is not None, earlier.node)
+        if claim is not None:
+            apply_report(state, attempt, claim.state, claim.node, EventOrder(claim.time), signed=True)
     newly_put = earlier.want != attempt.want and earlier.want in (None, "queued", "assigned")
     if (newly_put and attempt.state is None and attempt.outcome is None) or attempt.node != earlier_node:
         attempt.placed_at = max(attempt.placed_at, order.time)
@@ -80,6 +85,7 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
     if (outcome := event.outcome) is not None:
         unasked = (was_wanted or attempt.wanted) and outcome != "killed"
         record_outcome(state, attempt, outcome, order.time, unasked)
+        attempt.completed_late &= outcome != "complete"
     return attempt
 
 

@@ -40,7 +40,7 @@ def apply_node_report(state: JobContext, event: NodeReport) -> None:
         state.scan(ScanKind.OMIT, on_node)
     for entry in event.tasks:
         try:
-            _apply_entry(state, entry, node.node, order)
+            _apply_entry(state, entry, node.node, order, event.signed_with is not None)
         except Exception as error:
             failures.set_aside(state, entry.job, error)
 
@@ -67,7 +67,9 @@ def forget_node(state: JobContext, node: Node) -> None:
     state.forward("cluster", 0, NodeReleased(node=node.node, revision=node.revision))
 
 
-def _apply_entry(state: JobContext, entry: InventoryEntry, node: str, order: EventOrder) -> None:
+def _apply_entry(
+    state: JobContext, entry: InventoryEntry, node: str, order: EventOrder, signed: bool
+) -> None:
     recognised = reports.is_recognised(state, entry.state, entry.job, entry.task, entry.attempt, node)
     attempt = state.find_attempt(entry.job, entry.task, entry.attempt)
     if attempt is None and not recognised:
@@ -77,7 +79,7 @@ def _apply_entry(state: JobContext, entry: InventoryEntry, node: str, order: Eve
     attempt.listed_in = state.totals.inventories
     state.table.save(attempt)
     if recognised:
-        changed = reports.apply_report(state, attempt, entry.state, node, order, listed=True)
+        changed = reports.apply_report(state, attempt, entry.state, node, order, listed=True, signed=signed)
     elif changed := attempt.node is None:
         # It is somewhere, so this inventory must not help to prove that it is nowhere.
         attempt.placed_at = order.time + 1

@@ -3,8 +3,9 @@
 from typing import cast, get_args
 
 from trueup.core.engine.job_context import JobContext
+from trueup.core.ingest import claims
 from trueup.core.rules import evidence
-from trueup.core.state.attempts import Attempt
+from trueup.core.state.attempts import Attempt, Claim
 from trueup.core.state.base import EventOrder
 from trueup.core.state.jobs import Job
 from trueup.core.state.shard import GivenFinding
@@ -59,8 +60,22 @@ def apply_report(
     node: str | None,
     order: EventOrder,
     listed: bool = False,
+    signed: bool = False,
 ) -> bool:
     """Take in a status, or an entry that an inventory has `listed`. Returns whether the attempt may have changed."""
+    was_hearsay = attempt.hearsay
+    if signed and node is not None:
+        if (counts_as := claims.admit(state, attempt, Claim(node, reported, order.time))) is None:
+            return True
+        reported = counts_as
+    elif was_hearsay:
+        claims.on_unsigned_report(attempt, node)
+    return _take_report(state, attempt, reported, node, order, listed) or was_hearsay != attempt.hearsay
+
+
+def _take_report(
+    state: JobContext, attempt: Attempt, reported: str, node: str | None, order: EventOrder, listed: bool
+) -> bool:
     if attempt.former_node and reported in ("failed", "killed") and evidence.is_former_node(attempt, node):
         # That is how the copy left behind has ended, and not the attempt.
         reported = "lost"

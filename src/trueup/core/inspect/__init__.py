@@ -8,6 +8,7 @@ from trueup.core.inspect.controls import CONTROLS_KEY, ControlsView, Setting, re
 from trueup.core.inspect.drift import Drift, drift_of, tally_of
 from trueup.core.inspect.dry_run import Outlook, SyncWait, outlooks
 from trueup.core.inspect.selecting import Selection, WatchedTable
+from trueup.core.inspect.signers import RELAY_KEY, keys_row, read_keys, read_relay
 from trueup.core.inspect.summary import PROGRESS_KEY, SUMMARY_KEYS, ShardSummary
 from trueup.core.inspect.views import (
     CommandView,
@@ -24,11 +25,13 @@ from trueup.core.inspect.views import (
     read_view,
 )
 from trueup.core.inspect.withheld import WATCHING_HOLDS, hold_if_enforcing
+from trueup.core.state.node_keys import Key, NodeKeys
 from trueup.core.state.shard import PauseRule
 
 __all__ = [
     "CONTROLS_KEY",
     "PROGRESS_KEY",
+    "RELAY_KEY",
     "SUMMARY_KEYS",
     "WATCHING_HOLDS",
     "CommandView",
@@ -36,6 +39,8 @@ __all__ = [
     "Doubt",
     "Drift",
     "JobView",
+    "Key",
+    "NodeKeys",
     "NodeView",
     "Outlook",
     "PauseRule",
@@ -51,10 +56,13 @@ __all__ = [
     "drift_of",
     "hold_if_enforcing",
     "job_key",
+    "keys_row",
     "node_keys",
     "outlooks",
     "read_controls",
+    "read_keys",
     "read_node_state",
+    "read_relay",
     "read_view",
     "tally_of",
 ]

@@ -27,9 +27,8 @@ def role(job: Job, attempt: Attempt, node_state: NodeState | None) -> Role | Non
 
 def completes_its_slot(job: Job, attempt: Attempt) -> bool:
     """Such a slot counts as one active task for as long as the job lasts, and has no other."""
-    return (
-        job.batch and attempt.outcome == "complete" and attempt.want is not None and not attempt.job_deleted
-    )
+    completed = job.batch and attempt.outcome == "complete" and not attempt.completed_late
+    return completed and attempt.want is not None and not attempt.job_deleted
 
 
 def health(attempt: Attempt, node_state: NodeState | None) -> int:
@@ -74,7 +73,7 @@ def may_adopt(job: Job, attempt: Attempt, settings: Settings) -> bool:
         unrecorded
         and settings.unknown == "adopt"
         and job.kept_count is not None
-        and not attempt.adoption_refused
+        and not (attempt.adoption_refused or attempt.hearsay)
     )
 
 

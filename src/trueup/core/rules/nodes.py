@@ -6,6 +6,7 @@ from trueup.core.engine.review import Decision, Review
 from trueup.core.rules.case import Case
 from trueup.core.rules.evidence import MAY_HAVE_STARTED, may_be_running
 from trueup.core.rules.reaping import was_kept_long_enough
+from trueup.core.rules.signed import was_silent_until
 from trueup.core.settings import MINUTE, Settings
 from trueup.core.state.nodes import OFF, REACHABLE, Node, WatchedNode
 from trueup.core.state.shard import ClusterCounters
@@ -25,11 +26,11 @@ def after_silence(review: Review, node: WatchedNode, counters: ClusterCounters) 
     settings = review.settings
     timed_out = node.heard_at + settings.heartbeat_timeout
     if node.state in REACHABLE:
-        return "unknown" if review.reached(timed_out) else None
+        return "unknown" if was_silent_until(review, node.node, timed_out) else None
     unknown_since = max(timed_out, node.state_since, counters.silence_ended_at)
     # An idle node fell silent with many others. Its feed may be at fault, and it may yet be given work.
     wait = max(settings.lost_after, settings.task_retention) if node.idle else settings.lost_after
-    if node.state != "unknown" or not review.reached(unknown_since + wait):
+    if node.state != "unknown" or not was_silent_until(review, node.node, unknown_since + wait):
         return None
     if not counters.mass_silence:
         return "down" if review.is_past_gap(settings.heartbeat_timeout + wait) else None

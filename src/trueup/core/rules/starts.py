@@ -16,7 +16,11 @@ def predecessor_ended(case: Case) -> Decision | None:
     earlier, name = case.predecessor, case.attempt.after
     if earlier is not None and (earlier.reused or (earlier.zombie and case.settings.at_most_one)):
         return None
-    if earlier is not None and earlier.found in ("ended", "lost"):
+    if earlier is not None and earlier.hearsay and earlier.found == "lost":
+        # That it is not on a node which nobody sent it to says nothing of where it is.
+        if earlier.sent_to_node and case.settings.at_most_one:
+            return None
+    elif earlier is not None and earlier.found in ("ended", "lost"):
         how = f"has ended {earlier.outcome}" if earlier.outcome else "is lost"
         return Decision("release", "predecessor_ended", f"it waits for {name}, which {how}")
     if earlier is not None and (earlier.exempt or may_be_running(earlier, case.settings)):

@@ -45,6 +45,18 @@ class Contribution(Struct, frozen=True, omit_defaults=True, gc=False):
 NO_CONTRIBUTION = Contribution()
 
 
+class Claim(Struct, frozen=True, array_like=True, gc=False):
+    """What a node has signed of an attempt."""
+
+    node: str
+    state: str
+    time: int
+
+    @property
+    def is_alive(self) -> bool:
+        return self.state in ("pending", "running")
+
+
 class Attempt(Subject):
     TAG: ClassVar[bytes] = b"A"
 
@@ -93,6 +105,11 @@ class Attempt(Subject):
     listed_in: int = 0
     duplicates: tuple[str, ...] = ()
     outcome_conflict: bool = False
+    # The node that has signed these reports, and whether nobody else has put the attempt there.
+    signed_by: str | None = None
+    hearsay: bool = False
+    claims: tuple[Claim, ...] = ()
+    completed_late: bool = False
 
     # What trueup has done about it.
     kill_sent: bool = False

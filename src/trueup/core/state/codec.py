@@ -5,6 +5,7 @@ import msgspec
 from trueup.core.state.attempts import Attempt, Task
 from trueup.core.state.base import Row
 from trueup.core.state.jobs import Group, Job, Placement, Slot, Spec
+from trueup.core.state.node_keys import NodeKeys, RelayProgress
 from trueup.core.state.nodes import Node, WatchedNode
 from trueup.core.state.shard import (
     Budget,
@@ -27,6 +28,7 @@ INDEX_VERSION = 1
 ROW_TYPES: tuple[type[Row], ...] = (
     Attempt, Task, Job, Spec, Slot, Group, Placement, Node, WatchedNode,
     Progress, Scan, Controls, Totals, ClusterCounters, Budget, GivenFinding, Gates,
+    NodeKeys, RelayProgress,
 )  # fmt: skip
 _DECODERS = {kind.TAG[0]: msgspec.json.Decoder(kind) for kind in ROW_TYPES}
 

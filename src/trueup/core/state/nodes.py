@@ -23,6 +23,8 @@ class WatchedNode(Subject):
     state_since: int = 0
     draining: bool = False
     labels: dict[str, str] | None = None
+    # A node event gave them, so the node's own signed word does not change them.
+    labels_given: bool = False
     last_node_event: EventOrder | None = field(default=None, name="told")
     inventory: EventOrder | None = None
     sends_heartbeats: bool = False
