@@ -31,13 +31,15 @@ class Document(NamedTuple):
     error: str | None = None
 
 
-def read_documents(source: Source, read_text: TextReader | None = None) -> Iterator[Document]:
+def read_documents(
+    source: Source, read_text: TextReader | None = None, prompt: re.Pattern[str] | None = None
+) -> Iterator[Document]:
     with open_text(source) as stream:
         raw = cast(io.BufferedReader, stream.buffer)
         if _LENGTH.match(raw.peek(32)):
             yield from _record_io(raw)
             return
-        paste = Paste(stream)
+        paste = Paste(stream, prompt)
         while line := paste.peek():
             if _JSON.match(line):
                 yield from _json(paste)

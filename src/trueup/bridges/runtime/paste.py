@@ -20,8 +20,8 @@ _ELISIONS = ("...", "…")
 class Paste(io.TextIOBase):
     """Reads like a file that ends at each prompt. An indentation that the whole has is taken off."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO, prompt: re.Pattern[str] | None = None) -> None:
+        self._stream, self._prompt = stream, prompt or _PROMPT
         self._margin: str | None = None
         self._unread: list[str] = []
         self.number = 0
@@ -30,7 +30,7 @@ class Paste(io.TextIOBase):
     def peek(self) -> str:
         """The next line of output, after any blank lines and prompts. It is empty at the end."""
         while line := self._next():
-            if _PROMPT.match(line):
+            if self._prompt.match(line):
                 while line.rstrip().endswith("\\"):
                     line = self._next()
             elif line.strip():
@@ -40,7 +40,7 @@ class Paste(io.TextIOBase):
 
     def readline(self, size: int = -1) -> str:  # type: ignore[override]
         line = self._next()
-        if _PROMPT.match(line):
+        if self._prompt.match(line):
             self.unread([line])
             return ""
         return line

@@ -51,6 +51,7 @@ class RecordReader:
     def __init__(self, bridge: Bridge, translation: Translation, complain: Callable[[str], None]) -> None:
         self._translation, self._complain = translation, complain
         self._read_text = bridge.read_text if bridge.reads_text() else None
+        self._prompt = bridge.prompt
         self.rejected = 0
         self.understood = 0
 
@@ -69,7 +70,7 @@ class RecordReader:
 
     def _read(self, source: Source) -> Iterator[FileRecord]:
         """Complaints wait until something in the file is understood, so that a wrong file gets only one."""
-        name, documents = source_name(source), read_documents(source, self._read_text)
+        name, documents = source_name(source), read_documents(source, self._read_text, self._prompt)
         held: list[FileRecord] = []
         sample: Fields | None = None
         for document in documents:

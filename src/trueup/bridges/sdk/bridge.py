@@ -1,5 +1,6 @@
 """What an entry point in the group `trueup.bridges` names."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar
@@ -23,6 +24,8 @@ class Bridge(ABC):
     options: ClassVar[Sequence[click.Parameter]] = ()
     can_apply: ClassVar[bool] = False
     """Whether `trueup bridge NAME` takes --apply."""
+    prompt: ClassVar[re.Pattern[str] | None] = None
+    """Matches a shell's prompt in a paste, if a line of the system's own text could be mistaken for one."""
 
     @abstractmethod
     def translation(self, now: int, patience: float) -> Translation:
