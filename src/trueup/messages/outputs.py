@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
-from trueup.messages.fields import Action, Model, Outcome, open_choice
+from trueup.messages.fields import Action, Model, Outcome, Resources, open_choice
 from trueup.messages.reasons import FindingKind, Hold, Reason
 
 # A reader must not lose a command because a later release gave it a new reason.
@@ -75,6 +75,8 @@ class Finding(Model):
     reason: OpenReason | None = None
     by: OpenHold | None = Field(None, description="For `held`: what holds the command back.")
     command: str | None = Field(None, description="For `stuck` and `refused`: the command's `id`.")
+    resources: Resources | None = Field(None, description="What an orphan holds, or held.")
+    since: AwareDatetime | None = Field(None, description="When it became an orphan or a ghost.")
     time: AwareDatetime
     why: str
 

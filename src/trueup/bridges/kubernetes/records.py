@@ -55,6 +55,7 @@ class NamedMetadata(Metadata):
 
 class PodAnnotations(_Record):
     main_container: str = Field("", alias="kubectl.kubernetes.io/default-container")
+    mirror_of: _Text = Field("", alias="kubernetes.io/config.mirror")
 
 
 class PodMetadata(NamedMetadata):
@@ -158,6 +159,8 @@ class PodSpec(_Record):
     node_name: _Text = ""
     restart_policy: str = "Always"
     containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    ephemeral_containers: tuple[Container, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
 
 
@@ -173,6 +176,7 @@ class ContainerState(_Record):
 
 class ContainerStatus(_Record):
     name: _Text = ""
+    container_id: _Text = Field("", alias="containerID")
     state: ContainerState = ContainerState()
 
 
@@ -180,6 +184,12 @@ class PodStatus(Status):
     phase: Identifier | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     """Init containers, and so native sidecars, are not among these."""
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    ephemeral_container_statuses: tuple[ContainerStatus, ...] = ()
+
+    @property
+    def all_containers(self) -> tuple[ContainerStatus, ...]:
+        return self.container_statuses + self.init_container_statuses + self.ephemeral_container_statuses
 
 
 class Pod(Object):
@@ -214,6 +224,20 @@ class Pod(Object):
     def last_exit(self) -> datetime | None:
         ends = (each.state.terminated for each in self.status.container_statuses)
         return max((end.finished_at for end in ends if end and end.finished_at), default=None)
+
+    @property
+    def running_containers(self) -> list[str]:
+        """Their ids, less the runtime's name."""
+        running = (each for each in self.status.all_containers if each.state.running is not None)
+        return sorted(filter(None, (each.container_id.rpartition("://")[2] for each in running)))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every container has either ended, or runs under a known id."""
+        spec = self.spec
+        ended = sum(each.state.terminated is not None for each in self.status.all_containers)
+        wanted = len(spec.containers) + len(spec.init_containers) + len(spec.ephemeral_containers)
+        return ended + len(self.running_containers) == wanted
 
     @property
     def may_stay(self) -> bool:

@@ -21,6 +21,7 @@ class Kubernetes(System):
     async def connect(self, epoch: int, patience: float) -> AsyncIterator[KubernetesTranslation]:
         earlier, self._translation = self._translation, KubernetesTranslation(epoch, patience)
         self._translation.last_seen_silent = earlier.last_seen_silent
+        self._translation.followed = self._namespaces or None
         async with self._api.opened():
             self.name = self._api.name
             yield self._translation

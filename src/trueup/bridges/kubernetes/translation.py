@@ -20,12 +20,14 @@ from trueup.bridges.sdk import (
     list_under,
     to_millis,
 )
-from trueup.messages import Command
+from trueup.messages import Command, Footprint
 
 _CHANGES = ("ADDED", "MODIFIED", "DELETED")
 _LISTED = "LISTED"
 # How long a deleted node is remembered for the commands about its pods, if it has none left.
 _KEEP_DELETED = 3_600_000
+# A footprint holds no more.
+_MOST_CONTAINERS = 256
 
 
 class _Pod(NamedTuple):
@@ -39,11 +41,14 @@ class _Pod(NamedTuple):
 
 
 class KubernetesTranslation(SchedulerView):
+    witnessed_as = "kubernetes"
+
     def __init__(self, epoch: int, patience: float, namespaces: Sequence[str] = ()) -> None:
         super().__init__(epoch, patience)
         self.last_seen_silent: dict[str, bool] = {}
         """For each node that was ever seen: whether its kubelet had stopped reporting by then."""
         self._namespaces = namespaces
+        self.followed = list(namespaces) or None
         self._pods: dict[tuple[str, str], _Pod] = {}
         self._may_stay: dict[str, dict[tuple[str, str], None]] = {}
         self._node_versions: dict[str, int] = {}
@@ -157,7 +162,8 @@ class KubernetesTranslation(SchedulerView):
             return
         # A pod that is adopted or orphaned stays in the job under which trueup first heard of it.
         job = known.task.job if known else pod.job
-        task = Task(job, pod.task, *_sides(pod, known.task if known else None), node or None)
+        sides = _sides(pod, known.task if known else None)
+        task = Task(job, pod.task, *sides, node or None, footprint=_footprint(pod))
         self.set_problems("/".join(key), () if deleted else problems_of(pod, task))
         self._without_status.discard(key)
         if deleted:
@@ -192,7 +198,8 @@ class KubernetesTranslation(SchedulerView):
             self.put_task(pod.task._replace(want="stopping"), pod.deadline)
         elif pod.whole and pod.whole.why_it_stays(self._out_of_service.get(pod.task.node or "", ())):
             # It waits there for the node to return, and no rule acts on queued, lost work.
-            self.put_task(pod.task._replace(want="queued", state="lost"), pod.since)
+            spared = pod.task.footprint and pod.task.footprint.model_copy(update={"spare": True})
+            self.put_task(pod.task._replace(want="queued", state="lost", footprint=spared), pod.since)
         else:
             self.put_task(pod.task, pod.since)
 
@@ -221,6 +228,18 @@ def _sides(pod: records.Pod, before: Task | None) -> tuple[str, str | None]:
     if phase in ("Running", "Unknown"):
         return "running", "running"
     return f"phase {phase}", None
+
+
+def _footprint(pod: records.Pod) -> Footprint | None:
+    """A node knows a static pod by the hash of its file, and not by its mirror's uid."""
+    if not (seen_as := pod.metadata.annotations.mirror_of or pod.metadata.uid):
+        return None
+    running = pod.running_containers
+    return Footprint(
+        seen_as=seen_as,
+        copies=running if pod.is_settled and len(running) <= _MOST_CONTAINERS else [],
+        may_idle=pod.terminating or not running,
+    )
 
 
 def _ended_by_itself(pod: records.Pod, before: Task | None) -> bool:

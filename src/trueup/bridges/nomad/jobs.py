@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from trueup.bridges.nomad import records
 from trueup.bridges.sdk import Task
+from trueup.messages import Footprint
 
 
 class Allocation(NamedTuple):
@@ -62,6 +63,28 @@ class JobState:
 
     def note_activity(self, time: int | None) -> None:
         self.last_activity = max(self.last_activity or 0, time or 0) or None
+
+    def only_cleans_up(self, allocation: records.Allocation) -> bool:
+        left = {(allocation.task_group, task) for task in allocation.unfinished_tasks}
+        return bool(left) and left <= self.clean_up_tasks
+
+    def footprint(self, allocation: records.Allocation) -> Footprint:
+        status = allocation.client_status
+        # The job's `disconnect` block decides on the first. The second is `failed` from its first failed task on,
+        # while its client stops the others and runs the poststop tasks.
+        tended = (status == "unknown" and not allocation.stopped) or (
+            status == "failed" and bool(allocation.unfinished_tasks)
+        )
+        return Footprint(
+            seen_as=allocation.id,
+            may_idle=all(task.state != "running" for task in allocation.task_states.values()),
+            spare=tended or (allocation.live and self.only_cleans_up(allocation)),
+        )
+
+    def purged(self, allocation: Allocation) -> Footprint:
+        """No record will say when its poststop tasks have ended."""
+        tasks = sorted(task for group, task in self.clean_up_tasks if group == allocation.group)
+        return Footprint(seen_as=allocation.task.task, spare_parts=tasks)
 
     def take_shutdown_times(self, job: records.Job) -> None:
         if job.task_groups is not None:

@@ -52,6 +52,7 @@ class Nomad(System):
         await self._read_each(sink, "job", [(namespace, job) for namespace, _, job in jobs])
         await self._read_each(sink, "allocation", translation.take_unread_jobs())
         translation.note_whole_listing()
+        translation.followed = await self._followed()
 
     async def follow(self, sink: Sink) -> None:
         """It subscribes before it lists, since resuming from an index that has left Nomad's buffer fails silently."""
@@ -108,6 +109,14 @@ class Nomad(System):
         if self._namespaces != ["*"]:
             return set()
         return {namespace["Name"] async for page in self._api.pages("namespaces") for namespace in page}
+
+    async def _followed(self) -> list[str]:
+        """`*` leaves out in silence the namespaces that the token may not read."""
+        if self._namespaces != ["*"]:
+            return self._namespaces
+        with suppress(Forbidden):
+            return sorted(self._subscribed_to or await self._existing_namespaces())
+        return []
 
     async def _list(self, sink: Sink, kind: str, **filters: str) -> None:
         async for page in self._api.pages(kind, **filters):

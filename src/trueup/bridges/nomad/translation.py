@@ -49,11 +49,14 @@ class _Node(NamedTuple):
 
 
 class NomadTranslation(SchedulerView):
+    witnessed_as = "nomad"
+
     def __init__(self, epoch: int, patience: float, namespaces: Sequence[str] = ()) -> None:
         super().__init__(epoch, patience)
         self.has_everything = False
         """The whole cluster was listed, so what is not here does not exist."""
         self._namespaces = namespaces
+        self.followed = list(namespaces) or None
         self._states: dict[str, JobState] = {}
         self._changed_jobs: dict[str, None] = {}
         self._predecessors: dict[str, str] = {}
@@ -241,8 +244,13 @@ class NomadTranslation(SchedulerView):
     def _purge(self, job: records.Job, index: int) -> None:
         """Its allocations go with it, and get no event of their own."""
         state = self._state(job.name)
+        state.take_shutdown_times(job)
         for task, allocation in list(state.allocations.items()):
             if allocation.version <= index:
+                if allocation.client_status != "complete":
+                    # Its client may have yet to stop it, in the job's own time.
+                    self.put_job(job.name, state.submitted)
+                    self.put_task(allocation.task.removed._replace(footprint=state.purged(allocation)))
                 self._forget(job.name, task)
         if state.version <= index and not state.allocations:
             del self._states[job.name]
@@ -293,9 +301,10 @@ class NomadTranslation(SchedulerView):
         if allocation.stopped and allocation.live and state.grace is None:
             self._unread_jobs[job] = allocation.namespace, task
         node = self._name_node(allocation.node_id, allocation.node_name)
-        kept = state.allocations[task] = Allocation.of(
-            allocation, index, Task(job, task, *_sides(allocation, state, known), node)
+        sides = Task(
+            job, task, *_sides(allocation, state, known), node, footprint=state.footprint(allocation)
         )
+        kept = state.allocations[task] = Allocation.of(allocation, index, sides)
         # The stream names an allocation's predecessor, and a listing its successor.
         for earlier, later in ((allocation.previous_allocation, task), (task, allocation.next_allocation)):
             if earlier and later:
@@ -352,5 +361,4 @@ def _sides(
         return f"client status {status}", None
     if not stopped:
         return "assigned" if status == "pending" else "running", status
-    left = {(allocation.task_group, task) for task in allocation.unfinished_tasks}
-    return "finished", "lost" if left and left <= job.clean_up_tasks else status
+    return "finished", "lost" if job.only_cleans_up(allocation) else status

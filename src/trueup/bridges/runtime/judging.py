@@ -68,7 +68,7 @@ def judge(timeline: Iterable[tuple[Event, int]], now: int, patience: float, sync
             set_policy(time, shadow=True)
         elif not isinstance(event, Pause):
             feed(event, time)
-            sync = Sync(epoch=event.epoch) if isinstance(event, Sync) else sync
+            sync = Sync(epoch=event.epoch, scope=event.scope) if isinstance(event, Sync) else sync
     if not started:
         return Verdict([], [], [])
     beat = sync or Tick()

@@ -74,7 +74,7 @@ class Session:
             caught_up = await self.system.catch_up(self)
             await self._publish_backlog()
             if caught_up and self.translation.complete and len(self._backlog) <= _BATCH:
-                await self.client.publish(OwnedSync(epoch=self.translation.epoch, bridge=self.owner))
+                await self.client.publish(OwnedSync(**dict(self.translation.sync()), bridge=self.owner))
                 after_sync()
             due = clock() + _SYNC_SECONDS
             while clock() < due:

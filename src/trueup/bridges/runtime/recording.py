@@ -7,7 +7,7 @@ from trueup.bridges.runtime.reading import FileRecord, RecordReader
 from trueup.bridges.runtime.run_on import SYNC_EVERY, Beat, steps
 from trueup.bridges.sdk import Bridge
 from trueup.files.opening import Source
-from trueup.messages import Event, Sync, Tick
+from trueup.messages import Event, Tick
 
 # Beyond this many, records before the first time are taken to be from 1970, so that a file with none still streams.
 _MAX_UNTIMED = 10_000
@@ -42,7 +42,7 @@ class Recording:
                 self.reader.apply(record)
             yield from ((event, time) for event in (*translation.take_events(), *self._sync_if_due()))
         if self.reader.understood:
-            yield Sync(epoch=translation.epoch) if translation.complete else Tick(), translation.now
+            yield translation.sync() if translation.complete else Tick(), translation.now
 
     def after_end(self, time: int, beat: Beat) -> list[Event]:
         # Syncs that stopped at an unreadable record must not start again.
@@ -59,7 +59,7 @@ class Recording:
         if not translation.complete or translation.now < self._next_sync:
             return []
         self._next_sync = translation.now + SYNC_EVERY
-        return [Sync(epoch=translation.epoch)]
+        return [translation.sync()]
 
     def _moments(self) -> Iterator[list[FileRecord]]:
         """Listed records were seen together, however old some are, so a run of them is one moment."""

@@ -16,6 +16,11 @@ Show = Callable[[Command, str, str], None]
 """Takes a command, its result (`would`, `would refuse`, `done`, `refused` or `failed`), and the call or the reason."""
 
 
+def _is_for_bridge(command: Command) -> bool:
+    """To answer a witness's command would end its tries."""
+    return not command.witness
+
+
 class DryRun:
     """It acknowledges nothing, so every command stays open for a bridge that applies."""
 
@@ -28,7 +33,8 @@ class DryRun:
         async with reading(self._connection, self._connection.topics.actions, self._bookmarks) as reader:
             async for batch in reader.batches():
                 now = time.time()
-                for command in filter(None, (read_command(record.value) for record in batch)):
+                commands = filter(None, (read_command(record.value) for record in batch))
+                for command in filter(_is_for_bridge, commands):
                     if command.expires.timestamp() >= now and (command.id, command.try_) not in self._shown:
                         await self._show_plan(session, command)
                         self._shown[command.id, command.try_] = command.expires.timestamp()
@@ -54,7 +60,7 @@ class Applier:
 
     async def __call__(self, session: Session) -> None:
         await session.client.serve(
-            lambda command: self._apply(session, command), only=lambda _: True, ledger=self._ledger
+            lambda command: self._apply(session, command), only=_is_for_bridge, ledger=self._ledger
         )
 
     async def _apply(self, session: Session, command: Command) -> None:

@@ -32,7 +32,7 @@ def run_on(
         if isinstance(event, Policy):
             policy = event
         elif isinstance(event, Sync):
-            beat = Sync(epoch=event.epoch)
+            beat = Sync(epoch=event.epoch, scope=event.scope)
     if end is None or not millis:
         return
     # Heartbeats end with the recording, and that is no node's fault: each stays as it was.

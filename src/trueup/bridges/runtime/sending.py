@@ -7,7 +7,7 @@ from trueup.bridges.registry import DEFAULT_PATIENCE, bridge_for_files
 from trueup.bridges.runtime.reading import RecordReader
 from trueup.bridges.runtime.run_on import SYNC_EVERY
 from trueup.files.opening import Source
-from trueup.messages import Event, Sync
+from trueup.messages import Event
 
 
 def now_millis() -> int:
@@ -31,8 +31,8 @@ def send_translated(
         for event in translation.take_events():
             put(event)
         if translation.complete and reader.understood and translation.now >= next_sync:
-            put(Sync(epoch=translation.epoch))
+            put(translation.sync())
             next_sync = translation.now + SYNC_EVERY
     if translation.complete and reader.understood:
-        put(Sync(epoch=translation.epoch))
+        put(translation.sync())
     return reader.rejected

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from trueup.bridges.sdk.records import Fields
 from trueup.bridges.sdk.reports import Advice, Summary
-from trueup.messages import Command, Event
+from trueup.messages import Command, Event, Scope, Sync
 from trueup.messages.codec import describe
 
 
@@ -70,6 +70,10 @@ class Translation(ABC):
         """A live bridge keeps these names over a restart, and gives them back as `earlier_nodes`."""
         return []
 
+    def scope(self) -> Scope | None:
+        """The work of which these records are whole, for the rules on what witnesses see."""
+        return None
+
     # What a bridge calls.
 
     def emit(self, *events: Event) -> None:
@@ -97,6 +101,9 @@ class Translation(ABC):
         self.now = max(self.now, now)
         while self._timers and self._timers[0][0] <= self.now:
             heapq.heappop(self._timers)[2]()
+
+    def sync(self) -> Sync:
+        return Sync(epoch=self.epoch, scope=self.scope())
 
     def take_events(self) -> list[Event]:
         events, self._events = self._events, []

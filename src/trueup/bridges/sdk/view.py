@@ -10,6 +10,7 @@ from trueup.bridges.sdk.translation import Translation
 from trueup.messages import (
     Command,
     Event,
+    Footprint,
     Group,
     Intent,
     Inventory,
@@ -17,6 +18,7 @@ from trueup.messages import (
     Job,
     JobSettings,
     Node,
+    Scope,
     Status,
 )
 from trueup.messages.fields import NodeState
@@ -39,6 +41,7 @@ class Task(NamedTuple):
     node: str | None = None
     after: str | None = None
     attempt: int = 0
+    footprint: Footprint | None = None
 
     @property
     def alive(self) -> bool:
@@ -46,15 +49,24 @@ class Task(NamedTuple):
 
     @property
     def removed(self) -> "Task":
-        return self._replace(want="finished", state="lost" if self.alive else self.state, after=None)
+        footprint = self.footprint
+        if footprint is not None and footprint.spare:
+            footprint = footprint.model_copy(update={"spare": False})
+        state = "lost" if self.alive else self.state
+        return self._replace(want="finished", state=state, after=None, footprint=footprint)
 
 
 class SchedulerView(Translation):
     """Each `since` is when the thing became so, by the system's own records. `trueup check` judges by it."""
 
+    witnessed_as: str | None = None
+    """The `system` of its nodes' witnesses. With one, every task needs a footprint."""
+
     def __init__(self, epoch: int, patience: float) -> None:
         super().__init__(epoch)
         self.complete = True
+        self.followed: list[str] | None = None
+        """The namespaces whose records are here, unless all are."""
         # These go with each job, because a `policy` event would replace the operator's, `shadow` and all.
         # One record gives both sides, so a task can look unknown only through a gap in the feed. And a
         # slow start is the scheduler's to judge.
@@ -99,7 +111,10 @@ class SchedulerView(Translation):
         self._index(known, task)
         if known is None or known._replace(state=task.state) != task:
             self.emit(self._intent(task))
-        if known is None or known._replace(want=task.want, after=task.after) != task:
+        if (
+            known is None
+            or known._replace(want=task.want, after=task.after, footprint=task.footprint) != task
+        ):
             self.emit(*self._status(task))
 
     def remove_task(self, job: str, task: str) -> None:
@@ -162,6 +177,9 @@ class SchedulerView(Translation):
         known = self._nodes.get(node or "")
         return known.state if known else None
 
+    def task_since(self, job: str, task: str) -> int | None:
+        return self._since.get(("task", job, task))
+
     def node_since(self, node: str | None) -> int | None:
         return self._since.get(("node", node or ""))
 
@@ -178,6 +196,9 @@ class SchedulerView(Translation):
     def take_events(self) -> list[Event]:
         self.review()
         return super().take_events()
+
+    def scope(self) -> Scope:
+        return Scope(system=self.witnessed_as, namespaces=self.followed, patience=self.job_settings.patience)
 
     def drop_events(self) -> None:
         super().take_events()
@@ -232,6 +253,7 @@ class SchedulerView(Translation):
             want=task.want,
             node=task.node,
             after=task.after,
+            footprint=task.footprint,
             epoch=self.epoch,
         )
 
