@@ -10,6 +10,12 @@ from trueup.errors import TrueupError
 
 TLS = "security.protocol=SSL\n"
 SASL = "security.protocol=SASL_SSL\nsasl.username=me\nsasl.password=hunter2\n"
+OIDC = (
+    "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n"
+    "sasl.oauthbearer.client.id=me\nsasl.oauthbearer.client.secret=hunter2\n"
+)
+ENDPOINT = "sasl.oauthbearer.token.endpoint.url=https://127.0.0.1/token\n"
+JAAS = "sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required "
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +27,17 @@ def _elsewhere(tmp_path, monkeypatch):
     ("text", "complaint"),
     [
         (SASL + "sasl.mechanisms=GSSAPI", "must be one of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512"),
-        (SASL + "sasl.mechanism=OAUTHBEARER", "must be one of"),
+        (SASL + "sasl.mechanism=OAUTHBEARER", "sasl.username has no effect with sasl.mechanism=OAUTHBEARER"),
+        (OIDC, "needs sasl.oauthbearer.token.endpoint.url"),
+        (OIDC + "sasl.oauthbearer.method=default", "must be one of oidc"),
+        (OIDC + "sasl.oauthbearer.token.endpoint.url=https://me:hunter2@a/", "with no user in it"),
+        (OIDC + "sasl.oauthbearer.token.endpoint.url=hunter2", "must be an https://"),
+        (OIDC + ENDPOINT + "sasl.oauthbearer.extensions=hunter2", "of the form name=value"),
+        (OIDC + ENDPOINT + "https.ca.location=absent.pem", "certificates of https.ca.location"),
+        ("security.protocol=SASL_SSL\nsasl.mechanism=AWS_MSK_IAM", "needs sasl.aws.region"),
+        (SASL + JAAS + "username='me' password='hunter2-other';", "and sasl.password disagree"),
+        (JAAS + "username='me' password='hunter2\\\\';", "use sasl.username"),
+        (JAAS + "username='me' password='hunter2' tokenauth='true';", "use sasl.username"),
         (SASL + "sasl.mechanism=hunter2", "must be one of"),
         (SASL + "sasl.mechanism=PLAIN\nsasl.password=", "sasl.password needs some text"),
         ("sasl.password=hunter2", "no effect unless security.protocol is SASL"),

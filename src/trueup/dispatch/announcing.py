@@ -3,15 +3,12 @@
 import time
 from collections.abc import Iterable, Iterator
 
-from aiokafka.admin import NewTopic
-from aiokafka.errors import TopicAlreadyExistsError, for_code
-
 from trueup.client.following import connecting, partition_count
 from trueup.client.launch import LAUNCH_LIFETIME, Launch, launch_topic
 from trueup.client.sender import Outgoing
 from trueup.dispatch.records import Changes, GroupRecord, JobRecord, Records, TaskRecord
-from trueup.errors import TrueupError
 from trueup.kafka.connection import MAX_MESSAGE_BYTES, Connection
+from trueup.kafka.creating import create_topic
 from trueup.messages import Group, Intent, Job, encode
 
 _HOUR_MS = 3_600_000
@@ -71,11 +68,8 @@ async def ensure_launch_topic(connection: Connection) -> None:
     if await partition_count(connection, topic) is not None:
         return
     # Agents read it from its start, and a launch is soon out of date.
-    settings = {"retention.ms": _HOUR_MS, "segment.ms": _HOUR_MS, "max.message.bytes": MAX_MESSAGE_BYTES}
+    preferred = {"segment.ms": [_HOUR_MS], "retention.ms": [_HOUR_MS]}
     with connecting():
         async with connection.admin() as admin:
             replicas = min(3, len((await admin.describe_cluster())["brokers"]))
-            new = NewTopic(topic, 1, replicas, topic_configs={name: str(v) for name, v in settings.items()})
-            ((_, code, message),) = (await admin.create_topics([new])).topic_errors
-    if code and for_code(code) is not TopicAlreadyExistsError:
-        raise TrueupError(f"cannot create the topic {topic}: {message or for_code(code).__name__}")
+            await create_topic(admin, topic, 1, replicas, {"max.message.bytes": MAX_MESSAGE_BYTES}, preferred)

@@ -53,6 +53,7 @@ class Connection:
     ) -> None:
         if not _PREFIX.fullmatch(prefix):
             raise TrueupError(f"the prefix {prefix!r} must be up to 200 letters, digits, '.', '_' and '-'")
+        patch_aiokafka()
         self.addresses = _addresses(brokers)
         self.brokers = ",".join(self.addresses)
         self.prefix = prefix
@@ -61,7 +62,10 @@ class Connection:
         for name in ("bootstrap.servers", "metadata.broker.list"):
             if set(_addresses(self.properties.get(name, brokers))) != set(self.addresses):
                 raise TrueupError(f"the Kafka property {name} names other brokers than {self.brokers}")
-        self._arguments = {**client_arguments(self.properties), "bootstrap_servers": self.addresses}
+        self._arguments = {
+            **client_arguments(self.properties, self.brokers),
+            "bootstrap_servers": self.addresses,
+        }
 
     def __repr__(self) -> str:
         return f"Connection({self.brokers!r}, {self.prefix!r})"
@@ -83,7 +87,6 @@ class Connection:
 
     def new_consumer(self, *topics: str, **options: Any) -> AIOKafkaConsumer:
         """A consumer of committed records, not yet started. It commits no offset unless told to."""
-        patch_aiokafka()
         defaults = {
             "isolation_level": "read_committed",
             "enable_auto_commit": False,
@@ -135,7 +138,7 @@ class Connection:
                 cause = complaints[0] if complaints else str(error)
                 if "IllegalSaslState" in cause:
                     cause = "that listener does not take SASL; check security.protocol"
-                elif any(sign in cause for sign in _HUNG_UP):
+                elif "token" not in cause and any(sign in cause for sign in _HUNG_UP):
                     cause += "; check security.protocol, and whether the broker wants a client certificate"
             except BaseException:
                 await close(client)

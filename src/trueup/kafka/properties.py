@@ -10,7 +10,11 @@ import ssl
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from yarl import URL
+
 from trueup.errors import TrueupError
+from trueup.kafka.foreign_properties import without_foreign
+from trueup.kafka.tokens import MskTokens, OidcTokens
 
 _ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sasl.mechanism"}
 _MILLISECONDS = {
@@ -28,16 +32,36 @@ _TLS = (
     "ssl.endpoint.identification.algorithm",
     "enable.ssl.certificate.verification",
 )
-_SASL = ("sasl.mechanism", "sasl.username", "sasl.password")
+_PASSWORD = ("sasl.username", "sasl.password")
+_OIDC_NEEDS = (
+    "sasl.oauthbearer.token.endpoint.url",
+    "sasl.oauthbearer.client.id",
+    "sasl.oauthbearer.client.secret",
+)
+_OIDC = (
+    *_OIDC_NEEDS,
+    "sasl.oauthbearer.method",
+    "sasl.oauthbearer.scope",
+    "sasl.oauthbearer.extensions",
+    "https.ca.location",
+)
+_MECHANISMS = {
+    **dict.fromkeys(("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"), _PASSWORD),
+    "OAUTHBEARER": _OIDC,
+    "AWS_MSK_IAM": ("sasl.aws.region",),
+}
+_SASL = ("sasl.mechanism", *_PASSWORD, *_OIDC, "sasl.aws.region")
 _KNOWN = ("bootstrap.servers", "client.id", "security.protocol", *_MILLISECONDS, *_TLS, *_SASL)
 # By the start of a name that a Java client's file may have.
 _INSTEAD = {
-    "sasl.jaas.": "use sasl.username and sasl.password",
+    "sasl.jaas.": "use sasl.username and sasl.password, or the properties of another sasl.mechanism",
     "ssl.truststore.": "use ssl.ca.location, with a PEM file",
     "ssl.keystore.": "use ssl.certificate.location and ssl.key.location, with PEM files",
 }
 # What else stands before an = may be part of a secret, as in `sasl.password c2VjcmV0=` or a wrapped line.
 _NAME = re.compile(r"[a-z]+([._-][a-z]+)+|acks|debug|retries|partitioner")
+_EXTENSION = re.compile(r"\s*([A-Za-z]+)=([ -~]+?)\s*")
+_MSK_REGION = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?:")
 
 
 def parse_properties(lines: Iterable[str], source: str) -> dict[str, str]:
@@ -53,9 +77,9 @@ def parse_properties(lines: Iterable[str], source: str) -> dict[str, str]:
     return properties
 
 
-def client_arguments(given: Mapping[str, str]) -> dict[str, Any]:
+def client_arguments(given: Mapping[str, str], brokers: str) -> dict[str, Any]:
     """The arguments that aiokafka's producer, consumer and admin client have in common."""
-    properties = {_ALIASES.get(name, name): value for name, value in given.items()}
+    properties = without_foreign({_ALIASES.get(name, name): value for name, value in given.items()})
     for name in properties:
         if name not in _KNOWN:
             raise _unsupported(name)
@@ -76,11 +100,11 @@ def client_arguments(given: Mapping[str, str]) -> dict[str, Any]:
     if protocol.endswith("SSL"):
         arguments["ssl_context"] = _tls_context(properties)
     else:
-        _refuse(properties, _TLS, "SSL or SASL_SSL")
+        _refuse(properties, _TLS, "unless security.protocol is SSL or SASL_SSL")
     if protocol.startswith("SASL"):
-        arguments |= _sasl_arguments(properties)
+        arguments |= _sasl_arguments(properties, brokers)
     else:
-        _refuse(properties, _SASL, "SASL_SSL or SASL_PLAINTEXT")
+        _refuse(properties, _SASL, "unless security.protocol is SASL_SSL or SASL_PLAINTEXT")
     return arguments
 
 
@@ -101,36 +125,74 @@ def _choice(properties: Mapping[str, str], name: str, *choices: str) -> str:
     raise TrueupError(f"{name} must be one of {', '.join(choices)}")
 
 
-def _refuse(properties: Mapping[str, str], names: Iterable[str], protocols: str) -> None:
+def _refuse(properties: Mapping[str, str], names: Iterable[str], when: str) -> None:
     for name in names:
         if name in properties:
-            raise TrueupError(f"{name} has no effect unless security.protocol is {protocols}")
+            raise TrueupError(f"{name} has no effect {when}")
 
 
-def _sasl_arguments(properties: Mapping[str, str]) -> dict[str, str]:
-    for name in _SASL:
-        if not properties.get(name):
+def _need(properties: Mapping[str, str], *names: str) -> list[str]:
+    for name in names:
+        if name not in properties:
             raise TrueupError(f"SASL needs {name}")
-    return {
-        "sasl_mechanism": _choice(properties, "sasl.mechanism", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
-        "sasl_plain_username": properties["sasl.username"],
-        "sasl_plain_password": properties["sasl.password"],
-    }
+    return [properties[name] for name in names]
+
+
+def _sasl_arguments(properties: Mapping[str, str], brokers: str) -> dict[str, Any]:
+    _need(properties, "sasl.mechanism")
+    mechanism = _choice(properties, "sasl.mechanism", *_MECHANISMS)
+    others = [name for name in _SASL[1:] if name not in _MECHANISMS[mechanism]]
+    _refuse(properties, others, f"with sasl.mechanism={mechanism}")
+    if _MECHANISMS[mechanism] == _PASSWORD:
+        user, password = _need(properties, *_PASSWORD)
+        return {"sasl_mechanism": mechanism, "sasl_plain_username": user, "sasl_plain_password": password}
+    tokens = _oidc_tokens(properties) if mechanism == "OAUTHBEARER" else _msk_tokens(properties, brokers)
+    return {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens}
+
+
+def _oidc_tokens(properties: Mapping[str, str]) -> OidcTokens:
+    _choice(properties, "sasl.oauthbearer.method", "oidc")
+    url, client, secret = _need(properties, *_OIDC_NEEDS)
+    if not _is_web_address(url):
+        raise TrueupError(f"{_OIDC_NEEDS[0]} must be an https:// or http:// address, with no user in it")
+    extensions = {}
+    for pair in filter(None, properties.get("sasl.oauthbearer.extensions", "").split(",")):
+        if not (match := _EXTENSION.fullmatch(pair)):
+            raise TrueupError("sasl.oauthbearer.extensions must be of the form name=value,name=value")
+        extensions[match[1]] = match[2]
+    scope = properties.get("sasl.oauthbearer.scope")
+    return OidcTokens(url, (client, secret), scope, extensions, _trusting(properties, "https"))
+
+
+def _is_web_address(text: str) -> bool:
+    try:
+        url = URL(text)
+        return url.scheme in ("https", "http") and bool(url.host) and not (url.user or url.password)
+    except ValueError:
+        return False
+
+
+def _msk_tokens(properties: Mapping[str, str], brokers: str) -> MskTokens:
+    named = None if "sasl.aws.region" in properties else _MSK_REGION.search(brokers)
+    return MskTokens(named[1] if named else _need(properties, "sasl.aws.region")[0])
+
+
+def _trusting(properties: Mapping[str, str], family: str) -> ssl.SSLContext:
+    location = properties.get(f"{family}.ca.location")
+    is_directory = location is not None and os.path.isdir(location)
+    try:
+        return ssl.create_default_context(
+            cafile=None if is_directory else location,
+            capath=location if is_directory else None,
+            cadata=properties.get(f"{family}.ca.pem"),
+        )
+    except (OSError, ValueError, TypeError) as error:
+        name = f"{family}.ca.location" if location else f"{family}.ca.pem"
+        raise TrueupError(f"cannot load the certificates of {name}: {error}") from None
 
 
 def _tls_context(properties: Mapping[str, str]) -> ssl.SSLContext:
-    location = properties.get("ssl.ca.location")
-    is_directory = location is not None and os.path.isdir(location)
-    try:
-        context = ssl.create_default_context(
-            cafile=None if is_directory else location,
-            capath=location if is_directory else None,
-            cadata=properties.get("ssl.ca.pem"),
-        )
-    except (OSError, ValueError, TypeError) as error:
-        name = "ssl.ca.location" if location else "ssl.ca.pem"
-        raise TrueupError(f"cannot load the certificates of {name}: {error}") from None
-
+    context = _trusting(properties, "ssl")
     if _choice(properties, "ssl.endpoint.identification.algorithm", "https", "none") == "none":
         context.check_hostname = False
     if _choice(properties, "enable.ssl.certificate.verification", "true", "false") == "false":

@@ -3,15 +3,16 @@
 import asyncio
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError, for_code
 
 from trueup.errors import TrueupError
 from trueup.kafka.connection import MAX_MESSAGE_BYTES, Connection, TopicNames
+from trueup.kafka.creating import create_topic
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,10 @@ DEFAULT_PARTITIONS = 6
 _DAY_MS = 86_400_000
 _SETTLE_SECONDS = 15.0
 _MESSAGE_SIZE = {"max.message.bytes": MAX_MESSAGE_BYTES}
+_CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
+_TOMBSTONE_MS = _DAY_MS // 24
+# What is safe to assume of a broker that does not report it.
+_SMALL_MESSAGE_BYTES = 1_000_000
 _WHY = {
     "message.timestamp.type": "timers would follow the senders' clocks",
     "cleanup.policy": "Kafka would remove records that trueup still needs",
@@ -57,30 +62,30 @@ class Topics:
 class _Plan:
     partitions: int
     required: Mapping[str, str]
-    preferred: Mapping[str, object]
+    preferred: Mapping[str, Sequence[object]]
     least: Mapping[str, int]
 
 
 def _plans(names: TopicNames, partitions: int) -> dict[str, _Plan]:
-    output = {"cleanup.policy": "delete", "unclean.leader.election.enable": "false"}
+    output = {"cleanup.policy": "delete"}
     journal = output | {"message.timestamp.type": "LogAppendTime"}
-    changelog = output | {"cleanup.policy": "compact"}
-    kept = {"max.message.bytes": MAX_MESSAGE_BYTES, "retention.ms": 14 * _DAY_MS}
-    # Only closed segments are compacted, so small ones keep a rebuild short.
+    changelog = {"cleanup.policy": "compact"}
+    # Otherwise a broker's own default could turn commands into what some clients cannot read.
+    kept: dict[str, Sequence[object]] = {"compression.type": ["producer"], "retention.ms": [14 * _DAY_MS]}
+    # Only closed segments are compacted, so small ones keep a rebuild short. Confluent Cloud's least is 50 MiB.
     compacted = {
-        "max.message.bytes": MAX_MESSAGE_BYTES,
-        "segment.bytes": 32 << 20,
-        "segment.ms": _DAY_MS,
-        "delete.retention.ms": 7 * _DAY_MS,
+        "segment.bytes": [32 << 20, 50 << 20],
+        "segment.ms": [_DAY_MS],
+        "delete.retention.ms": [7 * _DAY_MS],
     }
-    tombstones = _MESSAGE_SIZE | {"delete.retention.ms": _DAY_MS // 24}
+    tombstones = _MESSAGE_SIZE | {"delete.retention.ms": _TOMBSTONE_MS}
     return {
         names.events: _Plan(partitions, journal, kept, _MESSAGE_SIZE),
         names.cluster: _Plan(1, journal, kept, _MESSAGE_SIZE),
         names.actions: _Plan(partitions, output, kept, _MESSAGE_SIZE),
         names.findings: _Plan(partitions, output, kept, _MESSAGE_SIZE),
         names.dead_letters: _Plan(
-            1, output, kept | {"max.message.bytes": 2 * MAX_MESSAGE_BYTES}, _MESSAGE_SIZE
+            1, output, {"max.message.bytes": [2 * MAX_MESSAGE_BYTES], **kept}, _MESSAGE_SIZE
         ),
         names.checkpoints: _Plan(partitions + 1, output, kept, _MESSAGE_SIZE),
         names.events_changelog: _Plan(partitions, changelog, compacted, tombstones),
@@ -142,33 +147,54 @@ async def _ensure(
         for topic in await admin.describe_topics(list(plans))
         if topic["partitions"]
     }
+    _note_unreported(plans, settings)
+    if (codec := settings[names.actions].get("compression.type")) in ("lz4", "snappy", "zstd"):
+        log.warning(
+            "The topic %s has compression.type=%s, which some clients cannot read: set it to producer",
+            names.actions,
+            codec,
+        )
     changelogs = (settings[names.events_changelog], settings[names.cluster_changelog])
     return Topics(
         partitions=partitions,
-        dead_letter_bytes=int(settings[names.dead_letters]["max.message.bytes"]),
-        tombstone_seconds=min(int(topic["delete.retention.ms"]) for topic in changelogs) / 1000,
+        dead_letter_bytes=int(settings[names.dead_letters].get("max.message.bytes", _SMALL_MESSAGE_BYTES)),
+        tombstone_seconds=min(int(topic.get("delete.retention.ms", _TOMBSTONE_MS)) for topic in changelogs)
+        / 1000,
         replication=min(replicas.values(), default=0),
-        min_in_sync=min(int(topic.get("min.insync.replicas", 1)) for topic in settings.values()),
+        min_in_sync=min(int(topic.get("min.insync.replicas", 2)) for topic in settings.values()),
     )
+
+
+def _note_unreported(plans: Mapping[str, _Plan], settings: Mapping[str, Mapping[str, str]]) -> None:
+    unreported = {
+        setting
+        for name, plan in plans.items()
+        for setting in (*plan.required, *_CLEAN_ELECTIONS, *plan.least, "min.insync.replicas")
+        if setting not in settings[name]
+    }
+    if unreported:
+        log.warning(
+            "The broker does not report %s, so trueup cannot check that", ", ".join(sorted(unreported))
+        )
 
 
 async def _create(admin: AIOKafkaAdminClient, plans: Mapping[str, _Plan], replication: int | None) -> None:
     if not plans:
         return
     replicas = replication or min(3, len((await admin.describe_cluster())["brokers"]))
-    in_sync, topics = max(1, replicas - 1), []
-    for name, plan in plans.items():
-        settings = {**plan.required, **plan.preferred, "min.insync.replicas": in_sync}
-        configs = {setting: str(value) for setting, value in settings.items()}
-        topics.append(NewTopic(name, plan.partitions, replicas, topic_configs=configs))
+    # These are checked once the topic exists, so a broker may keep them to itself.
+    safe: dict[str, Sequence[object]] = {name: [value] for name, value in _CLEAN_ELECTIONS.items()}
+    safe["min.insync.replicas"] = [in_sync := max(1, replicas - 1)]
     created = 0
-    for name, code, message in (await admin.create_topics(topics)).topic_errors:
-        if code and for_code(code) is not TopicAlreadyExistsError:
-            raise TrueupError(f"cannot create the topic {name}: {message or for_code(code).__name__}")
-        created += not code
+    for name, plan in plans.items():
+        required, preferred = {**plan.required, **_MESSAGE_SIZE}, {**plan.preferred, **safe}
+        created += await create_topic(admin, name, plan.partitions, replicas, required, preferred)
     if created:
         log.info(
-            "Created %d topics with replication %d and min.insync.replicas %d", created, replicas, in_sync
+            "Created %d topics with replication %d, asking for min.insync.replicas %d",
+            created,
+            replicas,
+            in_sync,
         )
 
 
@@ -180,14 +206,14 @@ async def _check(admin: AIOKafkaAdminClient, plans: Mapping[str, _Plan]) -> dict
                 f"the topic {name} has {counts[name]} partitions and must have {plan.partitions}: "
                 "the count decides where state is kept, so it cannot change under one prefix"
             )
-        for setting, needed in plan.required.items():
+        for setting, needed in {**plan.required, **_CLEAN_ELECTIONS}.items():
             found = settings[name].get(setting, needed)
             if found != needed:
                 raise TrueupError(
                     f"the topic {name} has {setting}={found} and needs {needed}: {_WHY[setting]}"
                 )
         for setting, least in plan.least.items():
-            found = settings[name][setting]
+            found = settings[name].get(setting, str(least))
             if int(found) < least:
                 raise TrueupError(
                     f"the topic {name} has {setting}={found} and needs at least {least}: {_WHY[setting]}"
@@ -207,7 +233,7 @@ async def _describe(
         for response in await admin.describe_configs(resources):
             for code, message, _, name, entries in response.resources:
                 if not code:
-                    settings[name] = {entry[0]: entry[1] for entry in entries}
+                    settings[name] = {entry[0]: entry[1] for entry in entries if entry[1]}
                 elif for_code(code) is not UnknownTopicOrPartitionError:
                     cause = message or for_code(code).__name__
                     raise TrueupError(f"cannot read the settings of the topic {name}: {cause}")

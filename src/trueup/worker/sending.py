@@ -6,7 +6,10 @@ from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.producer.message_accumulator import BatchBuilder
 from faust.types import TP
+
+from trueup.kafka.connection import TopicNames
 
 Outgoing = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
 """Key, value and headers."""
@@ -16,6 +19,10 @@ PRODUCER_OPTIONS: Mapping[str, Any] = {
     "max_batch_size": 512 << 10,
     "retry_backoff_ms": 20,
 }
+
+_ENDINGS = TopicNames.under("")
+# Other people's programs read these topics, and some common clients have no LZ4.
+_UNCOMPRESSED = (_ENDINGS.actions, _ENDINGS.findings, _ENDINGS.dead_letters, _ENDINGS.cluster)
 
 _T = TypeVar("_T")
 
@@ -27,15 +34,23 @@ async def send(producer: AIOKafkaProducer, to: TP, records: Iterable[Outgoing]) 
     earlier one had failed, and the receiver would then drop the earlier one for good, as a repeat.
     """
     now = int(time.time() * 1000)
-    batch = producer.create_batch()
+    batch = _new_batch(producer, to)
     for key, value, headers in records:
         if batch.append(key=key, value=value, headers=headers, timestamp=now) is None:
             await (await producer.send_batch(batch, to.topic, partition=to.partition))
-            batch = producer.create_batch()
+            batch = _new_batch(producer, to)
             # An empty batch takes a record of any size.
             batch.append(key=key, value=value, headers=headers, timestamp=now)
     receipt = await (await producer.send_batch(batch, to.topic, partition=to.partition))
     return int(receipt.offset + batch.record_count() - 1)
+
+
+def _new_batch(producer: AIOKafkaProducer, to: TP) -> BatchBuilder:
+    """aiokafka sets compression for a whole producer, and one transaction writes to both kinds of topic."""
+    if not to.topic.endswith(_UNCOMPRESSED):
+        return producer.create_batch()
+    transactional = producer._txn_manager.transactional_id is not None
+    return BatchBuilder(PRODUCER_OPTIONS["max_batch_size"], 0, is_transactional=transactional)
 
 
 async def send_each(producer: AIOKafkaProducer, records: Mapping[TP, Sequence[Outgoing]]) -> None:
