@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+from tests.support.waiting import eventually
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
 from trueup.kafka.partitioning import job_partitioner
@@ -63,3 +64,11 @@ async def test_an_address_that_never_answers_is_passed_over(connection):
                 return (await producer.send_and_wait(degraded.topics.cluster, b"{}")).offset
 
         assert sorted(await asyncio.gather(use(), use())) == [0, 1]
+
+
+async def test_an_admin_client_keeps_its_view_of_the_cluster_fresh(connection):
+    """Or it would go on believing a broker that is cut off from the others."""
+    async with connection.admin() as admin:
+        await ensure_topics(connection, 1)
+        known = admin._client.cluster.topics
+        await eventually(lambda: connection.topics.events in known(), "the new topics to be noticed")

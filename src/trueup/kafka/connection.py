@@ -21,7 +21,8 @@ CONNECT_SECONDS = 10.0
 MAX_MESSAGE_BYTES = 8 << 20
 """What trueup's topics must accept: the largest event, with room for what trueup adds to it."""
 
-# A broker that is cut off from the others goes on telling consumers that nothing is new, and transactions to wait.
+# A broker that is cut off from the others goes on answering: that nothing is new, that a group's offsets have not
+# moved, and that transactions must wait.
 _WATCHFUL = {"metadata_max_age_ms": 5000}
 # How a broker turns away a client that does not connect as its listener demands.
 _HUNG_UP = ("closed", "reset", "Reset", "Broken pipe", "broken", "alert")
@@ -117,7 +118,7 @@ class Connection:
 
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
-        admin = AIOKafkaAdminClient(**self._arguments)
+        admin = AIOKafkaAdminClient(**_WATCHFUL | self._arguments)
         fail_over(admin._client)
         await self.start(admin)
         try:

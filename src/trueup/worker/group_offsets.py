@@ -1,6 +1,8 @@
 """What the owners of other shards have committed. A group offset is part of its shard's transaction."""
 
 import asyncio
+import logging
+import time
 from collections.abc import Callable
 from hashlib import blake2b
 
@@ -11,7 +13,10 @@ from trueup.log.shards import CLUSTER, Shard
 from trueup.worker.asking import Asker
 from trueup.worker.context import Context
 
+log = logging.getLogger(__name__)
+
 _POLL_SECONDS = 0.05
+_COMPLAINT_SECONDS = 30
 
 
 class GroupOffsets:
@@ -36,8 +41,12 @@ class GroupOffsets:
         """Wait until it has forwarded all that it can now read."""
         source = self._source(CLUSTER)
         end = (await self._consumer.ask(lambda consumer: consumer.end_offsets([source])))[source]
+        complain_at = time.monotonic() + _COMPLAINT_SECONDS
         while (await self._committed([CLUSTER]))[0].offset < end:
             on_wait()
+            if time.monotonic() > complain_at:
+                log.warning("Holding commands until %s has read to offset %d", CLUSTER, end)
+                complain_at += _COMPLAINT_SECONDS
             await asyncio.sleep(_POLL_SECONDS)
 
     async def aclose(self) -> None:
