@@ -9,6 +9,7 @@ import psutil
 from aiokafka.admin import NewTopic
 
 from tests.monitoring.watched import get
+from tests.notify.conftest import hooks  # noqa: F401
 from tests.security.secured import config_flags, documented_rights
 from tests.support.records import read_json
 from tests.support.rig import Rig, names, status
@@ -21,6 +22,7 @@ ENDING = {
     "send": ["-"],
     "tail": ["-e"],
     "audit": [],
+    "notify": ["-e", "--since", "1h"],
     "report": ["--since", "1h"],
     "explain": ["t0"],
     "export": ["log.export"],
@@ -53,7 +55,7 @@ def strict(kafka, prefix):
     return kafka.connection("STRICT", prefix, kafka.certificate("admin") | kafka.login("SCRAM-SHA-512"))
 
 
-async def test_the_worker_and_an_operators_commands(kafka, prefix, trueup, tmp_path):
+async def test_the_worker_and_an_operators_commands(kafka, prefix, trueup, tmp_path, hooks):  # noqa: F811
     """The operator is known by a certificate, and has just the documented rights."""
     operator = config_flags(await kafka.user("operator", prefix, documented_rights("operator")), tmp_path)
     async with Rig.open(Connection(kafka.address, prefix), trueup, tmp_path) as rig:
@@ -69,7 +71,14 @@ async def test_the_worker_and_an_operators_commands(kafka, prefix, trueup, tmp_p
 
     async def finished(name):
         async with two_at_once:
-            return await trueup.run(name, *ENDING[name], *operator, stdin=event, timeout=120)
+            return await trueup.run(
+                name,
+                *ENDING[name],
+                *operator,
+                env={"TRUEUP_NOTIFY_URLS": hooks[0].url},
+                stdin=event,
+                timeout=120,
+            )
 
     # A reset would hold the kill that the others look at.
     first = [name for name in ENDING if name != "reset"]
@@ -77,6 +86,7 @@ async def test_the_worker_and_an_operators_commands(kafka, prefix, trueup, tmp_p
     ended["reset"] = await finished("reset")
     assert {name: each.returncode for name, each in ended.items()} == dict.fromkeys(ENDING, 0)
     assert all("t0" in ended[name].stdout for name in ("tail", "explain"))
+    assert "task t0" in hooks[0].bodies[0]
     assert json.loads(ended["status"].stdout)["commands"]["open"] == 1
     await eventually(lambda: "http" in dashboard.stdout, "the dashboard's address")
     url = dashboard.stdout.split()[-1].rstrip("/")

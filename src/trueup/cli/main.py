@@ -16,7 +16,7 @@ GROUPS = {
     "Try it": ["demo", "check", "simulate"],
     "Run it": ["run", "broker"],
     "Connect a cluster": ["bridge", "agent", "dispatch", "send"],
-    "See what is happening": ["status", "dashboard", "tail", "dead-letters"],
+    "See what is happening": ["status", "dashboard", "notify", "tail", "dead-letters"],
     "Steer it": ["pause", "resume", "policy", "fence", "reset"],
     "Look back": ["report", "explain", "audit", "replay", "export"],
 }

@@ -136,6 +136,9 @@ class Tail:
         batches: Batches = await self._consumer.getmany(timeout_ms=wait_ms, max_records=_BATCH)
         return batches
 
+    async def position(self, partition: TopicPartition) -> int:
+        return int(await self._consumer.position(partition))
+
     async def left(self, ends: Offsets) -> int:
         """How many offsets lie between here and those ends."""
         return sum([max(0, end - await self._consumer.position(each)) for each, end in ends.items()])

@@ -1,0 +1,1 @@
+"""Tells people of chosen commands and findings."""
