@@ -1,6 +1,7 @@
 """The public kit for bridges: what reaches a running system."""
 
 from trueup.bridges.sdk.http import json_lines, reaching
+from trueup.bridges.sdk.programs import ProgramFailed, run_program
 from trueup.bridges.sdk.system import ClusterIdentity, Gap, ListAgain, Plan, Sink, System
 from trueup.bridges.sdk.topics import KafkaCluster, TopicReader
 from trueup.client import Refused
@@ -12,6 +13,7 @@ __all__ = [
     "KafkaCluster",
     "ListAgain",
     "Plan",
+    "ProgramFailed",
     "Refused",
     "Sink",
     "System",
@@ -19,4 +21,5 @@ __all__ = [
     "first_to_end",
     "json_lines",
     "reaching",
+    "run_program",
 ]
