@@ -16,6 +16,11 @@ async def test_a_whole_run_gives_its_output(tmp_path):
     assert output == b"x" * 300_000 + f"$(id); two\n{tmp_path}\n".encode()
 
 
+async def test_a_variable_can_be_unset(monkeypatch):
+    monkeypatch.setenv("WORD", "one")
+    assert await run_program(["sh", "-c", 'echo "${WORD-unset}"'], 30, env={"WORD": None}) == b"unset\n"
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [

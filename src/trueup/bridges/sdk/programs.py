@@ -24,12 +24,12 @@ async def run_program(
     timeout: float,
     *,
     stdin: bytes = b"",
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     cwd: Path | None = None,
 ) -> bytes:
     """All that a program printed, if it ended with status 0 in time. There is no shell, and `env` is added to ours.
 
-    Errors name only the program, since its arguments may hold a password.
+    A value of None there unsets a variable. Errors name only the program, since its arguments may hold a password.
     """
     name = arguments[0]
     try:
@@ -38,7 +38,7 @@ async def run_program(
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
-            env={**os.environ, **(env or {})},
+            env={key: value for key, value in {**os.environ, **(env or {})}.items() if value is not None},
             cwd=cwd,
             # So that it cannot wait at our terminal, and whatever it starts can be ended with it.
             start_new_session=True,
