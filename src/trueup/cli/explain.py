@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from trueup.bridges.runtime.replaying import ReplayInput
 
 
-@click.command("explain", short_help="Tell the story of a command, a task or a job.")
+@click.command("explain", short_help="Tell the story of a command, a task, a job or a node.")
 @click.argument("what")
 @click.argument("files", metavar="[FILE]...", nargs=-1)
 @click.option("--job", metavar="NAME", help="WHAT is a task of this job.")
+@click.option("--node", "is_node", is_flag=True, help="WHAT is a node, even if a job or task has that name.")
 @click.option(
     "--since", metavar="WHEN", help="On Kafka: begin at the last checkpoint before this, to be quick."
 )
@@ -35,6 +36,7 @@ def command(
     what: str,
     files: tuple[str, ...],
     job: str | None,
+    is_node: bool,
     since: str | None,
     last: int,
     system: str | None,
@@ -44,7 +46,7 @@ def command(
     as_json: bool,
     settings: Settings,
 ) -> int:
-    """Tell why WHAT was killed, repaired or left alone: a command's id, a job, a task, or JOB/TASK.
+    """Tell why WHAT was killed, repaired or left alone: a command's id, a job, a task, JOB/TASK, or a node.
 
     It reads the topics; or FILE, which is an export, files of events or, with --from, a system's records.
     """
@@ -55,16 +57,21 @@ def command(
 
     if since is not None and files:
         raise click.UsageError("--since applies only to Kafka.")
+    if is_node and job is not None:
+        raise click.UsageError("give --job or --node, not both.")
     export, rejected = sole_export(files), 0
     if files and export is None:
         rules = rules or NEWEST_RULES
         timeline = ReplayInput(files, note, system, job_pattern, rules_of(rules))
-        story, rejected = _from_events(timeline, run_for or 0, what, job, last, rules), timeline.rejected
+        story, rejected = (
+            _from_events(timeline, run_for or 0, what, job, last, rules, is_node),
+            timeline.rejected,
+        )
     elif system or run_for or rules:
         raise click.UsageError("--from, --run-on and --rules apply only to files of events or of records.")
     else:
         with opened(export, settings, scope_now(since, None)) as evidence:
-            story = explain(evidence, what, job, last)
+            story = explain(evidence, what, job, last, node=is_node)
     if as_json:
         say_json(story_json(story))
     else:
@@ -73,7 +80,7 @@ def command(
 
 
 def _from_events(
-    timeline: "ReplayInput", run_for: float, what: str, job: str | None, last: int, rules: int
+    timeline: "ReplayInput", run_for: float, what: str, job: str | None, last: int, rules: int, is_node: bool
 ) -> "Story":
     """A story takes several passes, and a pipe gives only one, so the events are kept on disk."""
     import pickle
@@ -94,4 +101,4 @@ def _from_events(
                 while True:
                     yield pickle.load(kept)
 
-        return explain_events(events, what, job, last, rules)
+        return explain_events(events, what, job, last, rules, node=is_node)

@@ -48,14 +48,14 @@ def say_story(story: Story) -> None:
         say_wrapped("  ", note)
     if story.steps:
         say()
-        say(f"What happened (# is the offset in {story.steps[0].shard})")
+        say(f"What happened (# is the offset in {story.steps[0].shard})", "heading")
         _say_steps(story.steps)
     rules_told: set[str] = set()
     for told in story.commands:
         say()
         _say_command(told, rules_told)
     say()
-    say(f"How it stands at {stamp(story.now)}")
+    say(f"How it stands at {stamp(story.now)}", "heading")
     for line in story.outlook:
         say_wrapped("  ", line)
 
@@ -71,11 +71,12 @@ def _say_steps(steps: list[Step]) -> None:
 
 def _say_command(told: CommandStory, rules_told: set[str]) -> None:
     command = told.command
-    say(f"{command.action} {subject(command)} [{command.id}]")
+    say(f"{command.action} {subject(command)} [{command.id}]", "heading")
     say_wrapped("  why       ", command.why)
     say_wrapped("  rule      ", command.reason + ("" if told.rule in rules_told else f": {told.rule}"))
     rules_told.add(told.rule)
-    say_wrapped("  settings  ", ", ".join(f"{name}={value}" for name, value in told.settings.items()))
+    if told.settings:
+        say_wrapped("  settings  ", ", ".join(f"{name}={value}" for name, value in told.settings.items()))
     for each in told.tries:
         answers = f"answered {'; '.join(each.answers)}" if each.answers else "no answer"
         say_wrapped(f"  try {each.number:<6}", f"{stamp(each.time)}{', by force' * each.force}, {answers}")

@@ -56,9 +56,9 @@ async def require_topic(connection: Connection, topic: str) -> int:
 
 @asynccontextmanager
 async def reading(
-    connection: Connection, topic: str, bookmarks: Bookmarks | None = None
+    connection: Connection, topic: str, bookmarks: Bookmarks | None = None, since: int | None = None
 ) -> AsyncIterator[Reader]:
-    """Read from the start, or from the bookmarks. The records at a bookmark are read again."""
+    """Read from the start, from a time, or from the bookmarks. The records at a bookmark are read again."""
     partitions = [TopicPartition(topic, number) for number in range(await require_topic(connection, topic))]
     times = {p: bookmarks[p.partition] for p in partitions if bookmarks and p.partition in bookmarks}
     consumer = connection.new_consumer()
@@ -66,6 +66,12 @@ async def reading(
         await connection.start(consumer)
     try:
         consumer.assign(partitions)
+        if since is not None:
+            ends = await consumer.end_offsets(partitions)
+            for partition, found in (
+                await consumer.offsets_for_times(dict.fromkeys(partitions, since))
+            ).items():
+                consumer.seek(partition, ends[partition] if found is None else found.offset)
         if times:
             for partition, found in (await consumer.offsets_for_times(times)).items():
                 if found is not None:

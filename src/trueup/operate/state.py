@@ -3,8 +3,9 @@
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager
+from itertools import chain
 from typing import TypeVar
 
 from aiokafka import ConsumerRecord
@@ -75,6 +76,14 @@ class State:
             max(time.time() - reached / 1000, time.monotonic() - self._moved_at[shard]) if reached else None
         )
 
+    def summary_of(self, job: str | None) -> ShardSummary:
+        """That of a job's shard or, with no job, the nodes'."""
+        return self.shards[CLUSTER if job is None else self._link.shard_of(job)].summary
+
+    def views(self, *, tasks: bool = True) -> Iterator[View]:
+        """Every row that is kept."""
+        return chain(self.tasks.values() if tasks else (), self._others.values())
+
     def own_policy(self, job: str | None) -> dict[str, object] | None:
         return self.jobs[job].policy if job in self.jobs else None
 
@@ -122,7 +131,7 @@ class State:
             self.jobs[view.job] = view
         elif isinstance(view, NodeView):
             self.nodes[view.node] = view
-        elif not (tally_of(view) or view.commands or view.holds):
+        elif not (tally_of(view) or view.commands or view.holds or getattr(view, "gave_up", False)):
             return
         if isinstance(view, TaskView):
             # A million tasks name few jobs and nodes.

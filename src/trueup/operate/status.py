@@ -17,6 +17,7 @@ from trueup.operate.findings import RecentFindings
 from trueup.operate.holds import list_holds
 from trueup.operate.link import Link
 from trueup.operate.state import State
+from trueup.operate.subjects import drifted_tasks
 from trueup.operate.versions import switch_of
 from trueup.operate.workers import Worker, list_workers
 
@@ -60,7 +61,7 @@ async def ask_kafka(link: Link, state: State, findings: RecentFindings, *, read_
     return KafkaFacts(link.connection.prefix, workers, lags, stalled_at, await findings.update(), latest)
 
 
-def status_of(state: State, kafka: KafkaFacts) -> Json:
+def status_of(state: State, kafka: KafkaFacts, most: int = _MOST_LISTED) -> Json:
     now, drifts, summaries = time.time(), state.drifts(), state.summaries
     owners = {shard: worker.name for worker in kafka.workers or () for shard in worker.owns}
     health = {shard: summary.health for shard, summary in summaries.items()}
@@ -99,9 +100,8 @@ def status_of(state: State, kafka: KafkaFacts) -> Json:
         "jobs_set_aside": sum(each.set_aside for each in health.values()),
         "tasks": Drift(*map(sum, zip(*drifts.values(), strict=True)))._asdict(),
         "jobs_astray": sum(1 for drift in drifts.values() if drift.drifted),
-        "worst_jobs": worst_jobs(
-            ((job, drift) for job, drift in drifts.items() if drift.drifted), _MOST_LISTED
-        ),
+        "worst_jobs": worst_jobs(((job, drift) for job, drift in drifts.items() if drift.drifted), most),
+        "drifted_tasks": drifted_tasks(state, most),
         "commands": {
             name: sum(count for key, count in state.commands.items() if key[0] == name)
             for name in ("open", "held", "stuck")

@@ -11,6 +11,7 @@ from trueup.core import Stage, Store
 from trueup.core.inspect import (
     CommandView,
     JobView,
+    NodeView,
     Outlook,
     Selection,
     ShardSummary,
@@ -50,6 +51,8 @@ def describe(target: Target, stage: Stage, store: Store, cluster: Cluster) -> li
     syncs_have_stopped = awaits_sync and shard.time - (shard.synced_at or 0) > _SYNC_IS_LATE
     if contested := shard.health.contested or (syncs_have_stopped and cluster()[0].health().contested):
         lines.append(f"It is not clear which epoch is the scheduler's: {contested}. See `trueup status`.")
+    if target.job is None and not lines:
+        return [f"trueup has not heard from {target.node}, or has forgotten it."]
     return lines or ["Nothing is open, held or awaited."]
 
 
@@ -71,6 +74,12 @@ def _lines(
             yield "Its latest definition is unreadable, so no command rests on it until a good one comes."
         if view.set_aside:
             yield f"It is set aside: {FINDINGS['set_aside']}."
+    elif isinstance(view, NodeView):
+        yield f"{who} has been {wording.node_state(view.state)} since {stamp(shard.broker_time(view.since))}."
+        if view.heard_at:
+            yield f"It was last heard at {stamp(shard.broker_time(view.heard_at))}."
+        if view.state == "unknown":
+            yield f"{_silence(outlook)}."
     elif isinstance(view, SlotView) and view.gave_up:
         yield f"{who} stays empty: it has failed `max_attempts` times."
     elif isinstance(view, SlotView) and view.failures_in_a_row:

@@ -7,10 +7,18 @@ from typing import Any, NamedTuple
 from trueup.audit.explain import wording
 from trueup.audit.explain.story import CommandStory, Step, Target, Try
 from trueup.audit.scope import stamp
-from trueup.core import Effects, Record
-from trueup.core.inspect import Doubt, ShardSummary, TaskView, View
+from trueup.core import Effects, Record, Stage
+from trueup.core.inspect import (
+    Doubt,
+    NodeView,
+    ShardSummary,
+    TaskView,
+    View,
+    settings_of_hold,
+    settings_of_try,
+)
 from trueup.messages import Ack, Command, Finding
-from trueup.messages.internal import AnyEvent, Gate, SettledSync
+from trueup.messages.internal import AnyEvent, Gate, NodeReport, SettledSync
 from trueup.messages.times import format_duration, to_millis
 
 
@@ -28,15 +36,16 @@ class Narrator:
     """A task's story has all that changed what was known. A job's leaves out the tasks that are in order."""
 
     def __init__(
-        self, target: Target, name: str, shard: ShardSummary, most: int, gates: Iterable[Gate] = ()
+        self, target: Target, name: str, stage: Stage, most: int, gates: Iterable[Gate] = ()
     ) -> None:
         self.steps: deque[Step] = deque(maxlen=most)
         self.left_out = 0
         self.commands: dict[str, CommandStory] = {}
         self._target = target
-        self._shard, self._shard_name = shard, name
+        shard = ShardSummary.following(stage)
+        self._stage, self._shard, self._shard_name = stage, shard, name
         self._gates = {gate.number: gate for gate in gates}
-        self._most = most
+        self.most = most
         self._seen: dict[bytes, _Seen] = {}
         self._last_told: dict[object, str] = {}
         self._record: Record | None = None
@@ -45,6 +54,9 @@ class Narrator:
         self._node: str | None = None
         self._silent = False
         self._remark = ""
+        self._fell_silent: set[str] = set()
+        self._held_under: dict[str, dict[str, str]] = {}
+        """For a command's id, the settings behind the holds that it has met."""
 
     def remember(self, key: bytes, row: View) -> None:
         """A row as a checkpoint has it."""
@@ -59,6 +71,8 @@ class Narrator:
     def record_arrives(self, record: Record) -> None:
         self._record, self._cause_told, self._remark = record, False, ""
         event = record.event
+        if isinstance(event, NodeReport) and event.state != "down":
+            (self._fell_silent.add if event.state == "unknown" else self._fell_silent.discard)(event.node)
         if isinstance(event, SettledSync) and (event.epoch or 0) > self._shard.epoch:
             self._remark = (
                 f". It has sent everything afresh as epoch {event.epoch}, so what it left out is dropped"
@@ -87,6 +101,8 @@ class Narrator:
     def see(self, rows: list[tuple[bytes, View, bool]], effects: Effects) -> None:
         closings = [self._see_row(*each) for each in rows]
         for finding in effects.findings:
+            if finding.kind == "stuck" and (told := self.commands.get(finding.command or "")):
+                told.settings |= self._values(["max_tries"], finding.job)
             about_all = self.steps and not (finding.job or finding.node or finding.by)
             if (about_all or self._is_about_target(finding)) and finding.kind != "unknown_task":
                 held = f"{finding.action or 'It'} is held by {finding.by}".capitalize()
@@ -98,6 +114,7 @@ class Narrator:
             if self._is_about_target(command):
                 self._see_command(command)
         for command_id in (each for closed in closings for each in closed):
+            self._held_under.pop(command_id, None)
             if told := self.commands.get(command_id):
                 told.closed_at = self._shard.time
                 self._tell(
@@ -125,7 +142,13 @@ class Narrator:
 
     def _follows(self, row: View) -> bool:
         """Most doubts end as soon as the scheduler's record arrives, and would drown a job's story."""
-        if self._target.task or row.commands or row.holds or any(doubt.confirmed for doubt in row.doubts):
+        if (
+            self._target.task
+            or self._target.job is None
+            or row.commands
+            or row.holds
+            or any(doubt.confirmed for doubt in row.doubts)
+        ):
             return True
         if not isinstance(row, TaskView):
             return False
@@ -151,6 +174,8 @@ class Narrator:
         for command in row.commands:
             if command.held_by in (None, before.commands.get(command.id)):
                 continue
+            names = settings_of_hold(command.held_by or "", self._shard.settings(row.job))
+            self._held_under.setdefault(command.id, {}).update(self._values(names, row.job))
             is_behind = command.held_by == "catching_up"
             for gate in [each for each in self._gates.values() if self._shard.is_holding(each)]:
                 if (gate.control is None) == is_behind:
@@ -163,12 +188,13 @@ class Narrator:
     def _see_command(self, command: Command) -> None:
         told = self.commands.get(command.id)
         if told is None:
-            settings = wording.settings_behind(command, self._shard.settings(command.job))
             told = self.commands[command.id] = CommandStory(
-                command, wording.about(command.reason).wording, settings
+                command, wording.about(command.reason).wording, {}
             )
-            if len(self.commands) > self._most:
+            if len(self.commands) > self.most:
                 del self.commands[next(each for each in self.commands if each != self._target.command)]
+        names = settings_of_try(self._stage, command, self._shard.settings(command.job), self._fell_silent)
+        told.settings |= self._values(names, command.job) | self._held_under.pop(command.id, {})
         told.tries.append(Try(command.try_, to_millis(command.time), bool(command.force)))
         which = f"{command.action}{self._for(command)} [{command.id}]"
         if len(told.tries) == 1:
@@ -179,9 +205,14 @@ class Narrator:
                 f"trueup sends {which} again: try {command.try_}" + ", by force" * bool(command.force),
             )
 
+    def _values(self, names: list[str], job: str | None) -> dict[str, str]:
+        return wording.settings_named(names, self._shard.settings(job))
+
     def _subject_of(self, event: AnyEvent) -> object:
         """What an event speaks of, if the story tells it whether or not it changes anything."""
         target = self._target
+        if target.job is None:
+            return "node" if event.type == "node" and event.node == target.node else None
         if event.type == "node_report":
             return (event.type, event.node) if event.node == self._node and event.tasks is None else None
         if event.type in ("job", "damaged_job", "reset"):
@@ -224,12 +255,14 @@ class Narrator:
 
     def _add(self, kind: Any, text: str, offset: int | None) -> None:
         if not self._silent:
-            self.left_out += len(self.steps) == self._most
+            self.left_out += len(self.steps) == self.most
             self.steps.append(Step(self._shard.time, self._shard_name, offset, kind, text))
 
 
 def _seen_of(row: View) -> _Seen:
     known = wording.known_of(row) if isinstance(row, TaskView) else ""
+    if isinstance(row, NodeView) and row.state:
+        known = f"{row.node} is {wording.node_state(row.state)}"
     return _Seen(
         known, {each.name: each for each in row.doubts}, {each.id: each.held_by for each in row.commands}
     )

@@ -5,12 +5,11 @@ from contextlib import ExitStack
 from functools import cache, partial
 from typing import cast
 
-from pydantic import ValidationError
-
 from trueup.audit.evidence import Evidence
 from trueup.audit.explain import targets
 from trueup.audit.explain.current_state import Cluster, describe
 from trueup.audit.explain.narrator import Narrator
+from trueup.audit.explain.on_a_node import published_with, with_its_tasks
 from trueup.audit.explain.story import Story, Target
 from trueup.audit.explain.watch import Watch
 from trueup.audit.replay import only_keeps_time, outputs_of, replaying
@@ -28,15 +27,19 @@ MOST_STEPS = 200
 Events = Callable[[], Iterable[tuple[AnyEvent, int]]]
 
 
-def explain(evidence: Evidence, what: str, job: str | None = None, most: int = MOST_STEPS) -> Story:
-    """`what` is a command's id, a job, a task or `JOB/TASK`; with `job`, a task of that job.
+def explain(
+    evidence: Evidence, what: str, job: str | None = None, most: int = MOST_STEPS, *, node: bool = False
+) -> Story:
+    """`what` is a command's id, a job, a task, `JOB/TASK` or a node; with `job`, a task of that job.
 
     The story keeps its last `most` steps. It raises TrueupError if the log has no such thing.
     """
-    target = _find_command(evidence, what) if job is None and targets.looks_like_an_id(what) else None
-    target = target or targets.find(what, job, _names(evidence, job or what, only=job is not None))
+    target = (
+        _find_command(evidence, what) if job is None and not node and targets.looks_like_an_id(what) else None
+    )
+    target = target or targets.find(what, job, _names(evidence, job or what, only=job is not None), node=node)
     if target is None:
-        raise targets.not_found(what, job)
+        raise targets.not_found(what, job, node)
     manifest = evidence.manifest
     shard = manifest.inputs[0 if target.job is None else 1 + manifest.layout().partition_of(target.job)]
     if shard.unusable:
@@ -46,7 +49,7 @@ def explain(evidence: Evidence, what: str, job: str | None = None, most: int = M
         replay = stack.enter_context(
             replaying(evidence, shard, partial(WatchedTable, selection=target.selection))
         )
-        narrator, unread = Narrator(target, shard.name, replay.summary, most, replay.gates), 0
+        narrator, unread = Narrator(target, shard.name, replay.stage, most, replay.gates), 0
         for key in target.selection.keys(replay.store):
             if view := read_view(key, replay.store.get(key)):
                 narrator.remember(key, view)
@@ -75,36 +78,40 @@ def explain(evidence: Evidence, what: str, job: str | None = None, most: int = M
             nodes.flush()
             return nodes.stage, nodes.store
 
-        return _story(target, narrator, replay.stage, replay.store, cluster, notes)
+        outputs = published_with(evidence, what)
+        return _story(target, narrator, replay.stage, replay.store, cluster, notes, outputs)
 
 
 def explain_events(
-    events: Events, what: str, job: str | None = None, most: int = MOST_STEPS, rules: int = NEWEST_RULES
+    events: Events,
+    what: str,
+    job: str | None = None,
+    most: int = MOST_STEPS,
+    rules: int = NEWEST_RULES,
+    *,
+    node: bool = False,
 ) -> Story:
     """As `explain`, for events with their times. `events` is called once for each pass over them."""
     found = None
-    if job is None and targets.looks_like_an_id(what):
+    if job is None and not node and targets.looks_like_an_id(what):
         plain = Pipeline(rules=rules)
         found = _with_id((output for event, time in events() for output in plain.feed(event, time)), what)
-    target = found or targets.find(what, job, targets.names_in(event for event, _ in events()))
+    target = found or targets.find(what, job, targets.names_in(event for event, _ in events()), node=node)
     if target is None:
-        raise targets.not_found(what, job)
+        raise targets.not_found(what, job, node)
 
     pipeline = Pipeline(shard=_CopiedShard, rules=rules)
     copied = cast(_CopiedShard, pipeline.cluster if target.job is None else pipeline.journal[0])
     table = WatchedTable(store := MemoryStore(), target.selection)
     stage = copied.build(table)
     stage.use_rules(rules)
-    narrator = Narrator(
-        target, "cluster-0" if target.job is None else "events-0", ShardSummary.following(stage), most
-    )
+    narrator = Narrator(target, "cluster-0" if target.job is None else "events-0", stage, most)
     copied.watch = Watch(stage, table, narrator, lambda: None)
-    for event, time in events():
-        pipeline.feed(event, time)
+    outputs = [each for event, time in events() for each in pipeline.feed(event, time) if each.node == what]
     store.write(*table.flush())
     pipeline.cluster.flush()
     return _story(
-        target, narrator, stage, store, lambda: (pipeline.cluster.stage, pipeline.cluster.store), []
+        target, narrator, stage, store, lambda: (pipeline.cluster.stage, pipeline.cluster.store), [], outputs
     )
 
 
@@ -128,17 +135,28 @@ class _CopiedShard(MemoryShard):
 
 
 def _story(
-    target: Target, narrator: Narrator, stage: Stage, store: Store, cluster: Cluster, notes: list[str]
+    target: Target,
+    narrator: Narrator,
+    stage: Stage,
+    store: Store,
+    cluster: Cluster,
+    notes: list[str],
+    outputs: Iterable[object],
 ) -> Story:
+    """`outputs` are read only for the story of a node."""
     lines = describe(target, stage, store, cluster)
     commands = [told for each, told in narrator.commands.items() if target.command in (None, each)]
     if target.command and not commands:
         notes.append(
             f"{target.command} was published, but nothing in this part of the log calls for it: run `trueup audit`."
         )
-    if narrator.left_out:
-        notes.append(f"Earlier steps left out: {narrator.left_out:,}. Raise --last to see them.")
-    return Story(target, list(narrator.steps), commands, ShardSummary.following(stage).time, lines, notes)
+    steps, left_out = list(narrator.steps), narrator.left_out
+    if target.node and not target.command:
+        steps, more = with_its_tasks(steps, outputs, target.node, "cluster-0", narrator.most)
+        left_out += more
+    if left_out:
+        notes.append(f"Earlier steps left out: {left_out:,}. Raise --last to see them.")
+    return Story(target, steps, commands, ShardSummary.following(stage).time, lines, notes)
 
 
 def _with_id(outputs: Iterable[object], wanted: str) -> Target | None:
@@ -149,25 +167,18 @@ def _with_id(outputs: Iterable[object], wanted: str) -> Target | None:
 def _find_command(evidence: Evidence, wanted: str) -> Target | None:
     """What was published is quick to search. A command that is missing from it takes a replay."""
 
-    def published() -> Iterator[Command]:
-        for output in evidence.manifest.outputs:
-            for raw in evidence.read(output.name) if output.topic == "actions" else ():
-                if raw.value and wanted.encode() in raw.value:
-                    try:
-                        yield Command.model_validate_json(raw.value)
-                    except ValidationError:
-                        continue
-
-    return _with_id(published(), wanted) or _with_id(outputs_of(evidence, lambda _: None), wanted)
+    return _with_id(published_with(evidence, wanted), wanted) or _with_id(
+        outputs_of(evidence, lambda _: None), wanted
+    )
 
 
 def _names(evidence: Evidence, likely_job: str, *, only: bool) -> Iterator[targets.Names]:
     """The partition that a job of that name would be in comes first."""
     home = evidence.manifest.layout().partition_of(likely_job)
     shards = sorted(evidence.manifest.inputs[1:], key=lambda shard: shard.partition != home)
-    for shard in shards[:1] if only else shards:
+    for shard in shards[:1] if only else [*shards, evidence.manifest.inputs[0]]:
         for raw in evidence.read(shard.checkpoint):
             if view := read_view(raw.key or b"", raw.value):
-                yield view.job, view.task
+                yield view.job, view.task, view.node
         events = (read_record(raw.value, raw.headers)[0] for raw in evidence.read(shard.name))
         yield from targets.names_in(filter(None, events))

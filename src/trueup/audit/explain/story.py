@@ -8,7 +8,7 @@ from trueup.messages import Command
 
 
 class Target(NamedTuple):
-    """A task, a job, or a node whose probes are asked about. With `command`, one of its commands."""
+    """A task, a job, or a node. With `command`, one of its commands."""
 
     job: str | None = None
     task: str | None = None

@@ -1,4 +1,4 @@
-"""Works out what a name stands for: a job, a task, `JOB/TASK`, or a command's id."""
+"""Works out what a name stands for: a job, a task, `JOB/TASK`, a node, or a command's id."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,8 +9,8 @@ from trueup.messages import Command
 from trueup.messages.internal import AnyEvent
 from trueup.messages.text import clipped
 
-Names = tuple[str | None, str | None]
-"""A job and a task."""
+Names = tuple[str | None, str | None, str | None]
+"""A job, a task and a node."""
 
 _MOST_NAMED = 5
 
@@ -25,16 +25,22 @@ def target_of(command: Command) -> Target:
 
 def names_in(events: Iterable[AnyEvent]) -> Iterator[Names]:
     for event in events:
-        yield getattr(event, "job", None), getattr(event, "task", None)
+        yield getattr(event, "job", None), getattr(event, "task", None), getattr(event, "node", None)
         for entry in getattr(event, "tasks", None) or ():
-            yield entry.job, entry.task
+            yield entry.job, entry.task, None
 
 
-def find(what: str, job: str | None, names: Iterable[Names]) -> Target | None:
-    """A job of that name outranks a task. With `job`, it is one of that job's tasks."""
+def find(what: str, job: str | None, names: Iterable[Names], *, node: bool = False) -> Target | None:
+    """A job of that name outranks a task, and a task a node. With `job`, it is one of that job's tasks."""
     found: dict[Target, None] = {}
-    for its_job, task in names:
-        if job is not None:
+    as_node = None
+    for its_job, task, its_node in names:
+        if its_node == what and job is None:
+            as_node = Target(node=what)
+        if node:
+            if as_node:
+                break
+        elif job is not None:
             if (its_job, task) == (job, what):
                 return Target(job, what)
         elif its_job == what:
@@ -46,10 +52,14 @@ def find(what: str, job: str | None, names: Iterable[Names]) -> Target | None:
         raise TrueupError(
             f"several jobs have a task {clipped(what)}, among them {jobs}: choose one with --job"
         )
-    return next(iter(found), None)
+    return next(iter(found), as_node)
 
 
-def not_found(what: str, job: str | None) -> TrueupError:
+def not_found(what: str, job: str | None, node: bool) -> TrueupError:
+    if node:
+        return TrueupError(f"the log has no node {clipped(what)}")
     if job is not None:
         return TrueupError(f"the log has no task {clipped(what)} in job {clipped(job)}")
-    return TrueupError(f"the log has no job or task {clipped(what)}, and calls for no command with that id")
+    return TrueupError(
+        f"the log has no job or task {clipped(what)} and no such node, and calls for no command with that id"
+    )

@@ -7,7 +7,6 @@ import orjson
 from trueup.core.inspect import JobView, PlacementView, SlotView, TaskView, View
 from trueup.messages import (
     Ack,
-    Command,
     Finding,
     Group,
     Intent,
@@ -74,10 +73,12 @@ def closing_of(gate: Gate) -> str:
     return f"The worker finds {what}, and holds what that covers: {tell(gate.control, None, None)}"
 
 
-def settings_behind(command: Command, settings: Settings) -> dict[str, str]:
-    names = [*about(command.reason).settings, "patience", "retry", "max_tries"]
-    names += ["force_after", "max_kills_per_minute"] if command.action == "kill" else []
+def settings_named(names: list[str], settings: Settings) -> dict[str, str]:
     return {name: _setting(name, getattr(settings, name)) for name in names}
+
+
+def node_state(state: str | None) -> str:
+    return "silent (unknown)" if state == "unknown" else str(state)
 
 
 def doubt_of(name: str) -> str:
@@ -140,6 +141,9 @@ def tell(event: AnyEvent, job: str | None, task: str | None) -> str:
             )
         case Ack():
             return f"Command {event.command} is answered: {answer(event)}"
+        case events.Node():
+            state = f"declares {event.node} {event.state}" if event.state else f"describes {event.node}"
+            return f"A node event {state}" + _details(labels=event.labels or None)
         case NodeReport():
             return _node_report(event, job, task)
         case SettledSync():
@@ -182,8 +186,7 @@ def answer(ack: Ack) -> str:
 
 def _node_report(event: NodeReport, job: str | None, task: str | None) -> str:
     if event.tasks is None:
-        state = "silent (unknown)" if event.state == "unknown" else event.state
-        return f"Node {event.node} is {state}" + _details(labels=event.labels or None)
+        return f"Node {event.node} is {node_state(event.state)}" + _details(labels=event.labels or None)
     listed = [entry for entry in event.tasks if entry.job == job and task in (None, entry.task)]
     names = ", ".join(f"{task_name(entry.task, entry.attempt)} {entry.state}" for entry in listed[:5])
     has = names + (", …" if len(listed) > 5 else "") if listed else f"no {task or 'task of this job'}"

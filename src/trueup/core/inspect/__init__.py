@@ -4,6 +4,7 @@ Nothing here restates a rule. A view holds what the last review left in a row, a
 a copy of that row again. Times are log time: `ShardSummary.broker_time` converts them for showing.
 """
 
+from trueup.core.inspect.applied import settings_of_hold, settings_of_try
 from trueup.core.inspect.controls import CONTROLS_KEY, ControlsView, Setting, read_controls
 from trueup.core.inspect.drift import Drift, drift_of, tally_of
 from trueup.core.inspect.dry_run import Outlook, SyncWait, outlooks
@@ -64,5 +65,7 @@ __all__ = [
     "read_node_state",
     "read_relay",
     "read_view",
+    "settings_of_hold",
+    "settings_of_try",
     "tally_of",
 ]

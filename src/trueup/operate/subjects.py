@@ -1,0 +1,142 @@
+"""How one job, task or node stands, and which tasks have drifted, as JSON. The words may quote users."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from trueup.audit.explain import targets, wording
+from trueup.audit.explain.story import Target
+from trueup.audit.scope import exact_stamp
+from trueup.core.inspect import Drift, JobView, PlacementView, SlotView, TaskView, View
+from trueup.errors import TrueupError
+from trueup.messages.text import clipped
+from trueup.operate.state import State
+
+Json = dict[str, Any]
+
+_NEVER = 2**63
+
+
+def find_subject(state: State, what: str, job: str | None = None, *, node: bool = False) -> Target:
+    """As `explain` reads a name."""
+    views = chain(state.jobs.values(), state.tasks.values(), state.nodes.values())
+    if target := targets.find(what, job, ((each.job, each.task, each.node) for each in views), node=node):
+        return target
+    kind = "node" if node else "job, unfinished task or node" if job is None else "unfinished task"
+    where = "" if job is None else f" in job {clipped(job)}"
+    raise TrueupError(
+        f"the workers know no {kind} {clipped(what)}{where}: `trueup explain` also finds what is over"
+    )
+
+
+def subject_status(state: State, target: Target, most: int) -> Json:
+    """`rows` has its tasks and empty places, the drifted first; `more` counts those beyond `most`."""
+    if target.job is None:
+        views = [each for each in state.views() if each.node == target.node and each.job is not None]
+        own: View | None = state.nodes.get(target.node or "")
+        facts = {"type": "node_status"} | node_json(state, target.node or "")
+    else:
+        views = [
+            each for each in state.views() if each.job == target.job and target.task in (None, each.task)
+        ]
+        own = None if target.task else state.jobs.get(target.job)
+        facts = {"type": "task_status" if target.task else "job_status", "task": target.task}
+        facts |= _job_json(state, target.job)
+    views = [each for each in views if not isinstance(each, JobView) and verdict_of(each)]
+    return facts | {
+        "verdicts": dict(Counter(map(verdict_of, views))),
+        **(_pending(state, own) if own else {"commands": [], "doubts": [], "holds": []}),
+        "rows": _first(state, views, most),
+        "more": max(0, len(views) - most),
+    }
+
+
+def drifted_tasks(state: State, most: int) -> list[Json]:
+    """Those that trueup has been at for longest come first. An empty slot or place counts as a missing task."""
+    return _first(state, chain(state.drifted.values(), filter(_is_empty, state.views(tasks=False))), most)
+
+
+def node_json(state: State, name: str) -> Json:
+    """Its state is None if only tasks name it."""
+    node, clock = state.nodes.get(name), state.cluster.broker_time
+    return {
+        "node": name,
+        "state": node and node.state,
+        "since": exact_stamp(clock(node.since)) if node else None,
+        "heard": exact_stamp(clock(node.heard_at)) if node and node.heard_at else None,
+        "labels": node.labels if node else {},
+        "alive": state.alive_on[name],
+    }
+
+
+def row_json(state: State, view: View) -> Json:
+    """A task's attempt, or an empty slot or place."""
+    since = _since(view)
+    return {
+        "job": view.job,
+        "task": view.task,
+        "attempt": getattr(view, "attempt", None),
+        "slot": getattr(view, "slot", None),
+        "node": view.node,
+        "name": wording.name_of(view),
+        "verdict": verdict_of(view),
+        "want": getattr(view, "want", None),
+        "state": getattr(view, "state", None),
+        "known": wording.known_of(view)
+        if isinstance(view, TaskView)
+        else f"{wording.name_of(view)} is empty",
+        "since": None if since == _NEVER else exact_stamp(state.summary_of(view.job).broker_time(since)),
+        **_pending(state, view),
+    }
+
+
+def verdict_of(view: View) -> str | None:
+    return view.verdict if isinstance(view, TaskView) else "missing" if _is_empty(view) else None
+
+
+def _is_empty(view: View) -> bool:
+    return isinstance(view, PlacementView) or (
+        isinstance(view, SlotView) and bool(view.commands or view.gave_up)
+    )
+
+
+def _first(state: State, views: Iterable[View], most: int) -> list[Json]:
+    def rank(view: View) -> tuple[Any, ...]:
+        in_order = verdict_of(view) in ("agreed", "waiting", "closing", "over")
+        return in_order, _since(view), view.job, view.task or "", -getattr(view, "attempt", 0)
+
+    return [row_json(state, each) for each in heapq.nsmallest(most, views, key=rank)]
+
+
+def _since(view: View) -> int:
+    """When its oldest doubt or command began."""
+    return min([_NEVER, *(each.since for each in view.commands), *(each.since for each in view.doubts)])
+
+
+def _pending(state: State, view: View) -> Json:
+    clock = state.summary_of(view.job).broker_time
+    return {
+        "commands": [
+            {name: getattr(each, name) for name in ("id", "action", "reason", "state", "held_by", "tries")}
+            | {"since": exact_stamp(clock(each.since))}
+            for each in view.commands
+        ],
+        "doubts": [wording.doubt_of(each.name) for each in view.doubts if not each.confirmed],
+        "holds": list(view.holds),
+    }
+
+
+def _job_json(state: State, name: str) -> Json:
+    job, pause = state.jobs.get(name), state.cluster.pause_of(name)
+    flags = {
+        each: bool(job and getattr(job, each)) for each in ("declared", "stopped", "set_aside", "unreadable")
+    }
+    return {
+        "job": name,
+        **flags,
+        "count": job and job.count,
+        "tasks": state.drifts().get(name, Drift())._asdict(),
+        "pause": pause and {"jobs": pause.jobs, "by": pause.by, "why": pause.why},
+    }
