@@ -14,12 +14,15 @@ end 200                        the last second (120); a sync comes at 5, 15, 25â
 40 signed status a failed n2 waited=9   n2 signed it, and it lay 9 s in the nodes topic
 41 relayed behind=9                the nodes topic has been relayed up to second 32
 > 45 kill not_wanted a             what must come out; nothing else may
+
+For witnesses, see witnessing.py.
 """
 
 import json
 import re
 from dataclasses import dataclass, field
 
+from tests.core import witnessing
 from trueup.messages import Command
 from trueup.messages.codec import Unreadable, read_fields
 from trueup.messages.times import to_millis
@@ -48,10 +51,13 @@ class Transcript:
 
     def timeline(self):
         syncs = [(second, ["sync"]) for second in range(5, int(self.end), 10)] if self.syncs else []
-        return sorted([*self.steps, *syncs, (self.end, ["tick"])], key=lambda step: step[0])
+        return sorted(
+            [*self.steps, *witnessing.heartbeats(self.steps, self.end), *syncs, (self.end, ["tick"])],
+            key=lambda step: step[0],
+        )
 
     def play(self, pipeline):
-        outputs, epoch, error = [], 0, 0
+        outputs, epoch, error, scope = [], 0, 0, None
         for second, words in self.timeline():
             if words[0] == "clock":
                 error = float(words[1])
@@ -62,7 +68,11 @@ class Transcript:
                     fields["signed_with"]["entered"] = now - 1000 * fields.pop("waited", 0)
                 if fields["type"] == "relayed":
                     fields |= {"position": 0, "heard_to": now - 1000 * fields.pop("behind", 0)}
+                if fields["type"] == "scope":
+                    scope = fields["scope"]
+                    continue
                 if fields["type"] == "sync":
+                    fields.setdefault("scope", scope)
                     stray = fields.pop("stray", False)
                     fields.setdefault("epoch", epoch)
                     epoch = epoch if stray else fields["epoch"]
@@ -119,6 +129,8 @@ def events(words, outputs=()):
     named = {
         name: value_of(value) for name, value in (word.split("=", 1) for word in words[1:] if "=" in word)
     }
+    if kind in witnessing.WORDS:
+        return witnessing.events(words, value_of, attempt_of)
     if kind == "run":
         task, node = plain
         return events(["intent", task, "running", *words[2:]]) + events(["status", task, "running", node])
@@ -165,6 +177,7 @@ def describe(output):
         words += [output.action, output.reason, subject_of(output), output.outcome]
         words += [f"slot{output.slot}" if output.action == "adopt" else None]
         words += [f"try{output.try_}" if output.try_ > 1 else None, "force" if output.force else None]
+        words += ["witness", output.node, *(output.copies or ())] if output.witness else []
     else:
         words += ["!", output.kind, output.by, output.action, subject_of(output)]
     return " ".join(word for word in words if word)

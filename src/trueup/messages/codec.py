@@ -21,6 +21,7 @@ from trueup.messages.internal import (
 from trueup.messages.limits import MAX_RECORD_BYTES
 from trueup.messages.normalize import normalize
 from trueup.messages.settings import SETTINGS, nearest_name
+from trueup.messages.sightings import SightingEvent
 from trueup.messages.text import clipped, printable
 from trueup.messages.versions import NEWEST, Rules, rules_of
 from trueup.messages.witness import WITNESS_TYPES, WitnessInventory
@@ -46,6 +47,7 @@ _GATES = {
     "node_note": "node_findings",
     "node_key": "node_keys",
     "relayed": "node_keys",
+    **dict.fromkeys(_by_type(SightingEvent), "witnesses"),
 }
 _FOR_WITNESSES = ("witness", "footprint", "scope")
 
@@ -87,7 +89,7 @@ def read_fields(
 ) -> AnyEvent:
     """Read a parsed JSON object, as that version of the rules does."""
     types = _known_to(rules.version, signed, forwarded)
-    if rules.version < 2:
+    if not rules.witnesses:
         if not fields.keys().isdisjoint(_FOR_WITNESSES):
             fields = _without_witnesses(fields)
     elif fields.get("witness"):

@@ -108,6 +108,9 @@ class Footprint(Model):
     started: Time | None = Field(None, description="When this run began, by the scheduler's clock.")
     may_idle: bool = Field(False, description="It may rightly have no process now.")
     spare: bool = Field(False, description="Nothing that a witness finds of it is drift.")
+    spare_parts: list[Name] = Field(
+        default_factory=list, max_length=limits.MAX_COPIES, description="Those that may outlive the record."
+    )
 
 
 class Intent(JobEvent):

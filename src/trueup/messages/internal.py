@@ -16,6 +16,7 @@ from trueup.messages.events import (
     Policy,
 )
 from trueup.messages.fields import Labels, Name, Natural, NodeState
+from trueup.messages.sightings import SightingEvent
 
 ORIGIN_HEADER = "trueup-origin"
 
@@ -183,6 +184,7 @@ InternalEvent = (
     | Barrier
     | BarrierReply
     | SettledSync
+    | SightingEvent
 )
 # Only a record that a worker has signed is read as one of these.
 OwnerEvent = Upgrade | Gate | Relayed

@@ -12,11 +12,13 @@ FindingKind = Literal[
     "gave_up", "stuck", "refused", "held", "stale_epoch", "fenced_node_alive", "outcome_conflict",
     "replaced_alive", "node_unheard", "unknown_setting", "clock_stepped", "set_aside",
     "not_its_work", "key_refused",
+    "orphan", "orphan_ended", "ghost", "witness_silent", "witness_blind",
 ]  # fmt: skip
 Hold = Literal[
     "shadow", "pause", "protect", "kill_budget", "mass_unknown", "mass_silence", "not_fenced", "no_sync",
     "catching_up", "disruption_budget", "stale_epoch", "unreadable_definition",
     "nodes_unread", "log_gap",
+    "out_of_scope",
 ]  # fmt: skip
 
 
@@ -112,7 +114,8 @@ REASONS: dict[Reason, ReasonInfo] = {
     ),
     "surplus": ReasonInfo(
         "trueup removes the tasks that a job has beyond its count and surge, first those that are not running, "
-        f"and those that have been replaced. {_CONFIRMED}",
+        "and those that have been replaced. "
+        f"It also removes a task's second copy, on proof of which the scheduler owns. {_CONFIRMED}",
         ("grace", "at_most_one"),
         doubt=True,
         budgeted=True,
@@ -137,7 +140,7 @@ FINDINGS: dict[FindingKind, str] = {
     "unexpected_state": "a want or state is not recognised, or a record is unreadable",
     "unattributed": "a status names no job",
     "reused_id": "an attempt that was over is wanted again; have the scheduler raise `attempt` at each retry",
-    "duplicate": "a second node reports a live attempt",
+    "duplicate": "a task runs twice, or on a node that its record does not name",
     "node_unknown": "a node has fallen silent",
     "node_down": "a node is down",
     "gave_up": "a batch slot has failed `max_attempts` times",
@@ -155,6 +158,11 @@ FINDINGS: dict[FindingKind, str] = {
     "not_its_work": "a node has signed something that is not its to say, and that is ignored; check that the "
     "scheduler's records name their nodes and, if they do, revoke the node's key",
     "key_refused": "a node has too many keys to be given another; revoke those that it no longer uses",
+    "orphan": "a witness sees work that the scheduler does not want",
+    "orphan_ended": "an orphan or an extra copy is no longer seen",
+    "ghost": "the scheduler has a task running of which no witness sees anything",
+    "witness_silent": "a node's witness has fallen silent; start it again",
+    "witness_blind": "a witness's word cannot be used",
     "set_aside": "the rules failed on a job, which now gets no commands; report it, and run `trueup reset --job`",
 }
 
@@ -169,6 +177,7 @@ HOLDS: dict[Hold, str] = {
     "nodes_unread": "the nodes topic has a backlog or cannot be read, so no node with a key is taken to be silent",
     "not_fenced": "its node is down but not proved off, and `at_most_one` forbids a second copy; "
     "a node event saying gone frees the work",
+    "out_of_scope": "the task may not be this scheduler's; check the witness's node name and prefix",
     "no_sync": "the scheduler has stopped sending syncs",
     "catching_up": "the worker is behind; what is still called for goes once it has read what the log held",
     "disruption_budget": "the job's `max_disruptions_per_minute` is used up; the command goes when its turn comes",

@@ -63,6 +63,9 @@ class Rules:
     node_keys: bool = _since(2)
     """Nodes can have keys, and what a node has signed counts only for work on that node."""
 
+    witnesses: bool = _since(2)
+    """A witness's events, a record's `footprint` and a sync's `scope` are read."""
+
     # Commands.
     new_reason_new_command: bool = _since(2)
     """A kill, or any command that has failed, begins anew when its reason changes."""

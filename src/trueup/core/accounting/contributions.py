@@ -1,6 +1,6 @@
 """Classifies an attempt, and keeps every counter and index that depends on it true."""
 
-from trueup.core.accounting import slots
+from trueup.core.accounting import sightings, slots
 from trueup.core.accounting.placements import check_placement
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
@@ -36,6 +36,9 @@ def refresh_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
         attempt.missing, attempt.placed_at = False, state.event_time
         refresh_attempt(state, job, attempt)
         return
+    if (coverage := sightings.coverage_of(state)) is not None:
+        attempt.witnessed = sightings.witnessed(state, coverage, job, attempt, node_is_off)
+        sightings.tell_name(state, coverage, attempt)
     attempt.found = evidence.found(attempt, node_is_off)
     attempt.zombie = attempt.alive_after_end and not node_is_off
     # One that was finished while it was queued is on no node, and must not keep every silent node from being idle.
@@ -49,6 +52,16 @@ def refresh_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
     _apply_contribution(
         state, job, attempt, _contribution(job, attempt, settings, node_state, role, needs_slot)
     )
+    sightings.review_sightings(state, job, attempt.task)
+
+
+def refresh_if_witnessed(state: JobContext, job: Job, attempt: Attempt) -> None:
+    """After a change of what is seen. A task may be seen on thousands of nodes, and a refresh reviews each."""
+    coverage, node = sightings.coverage_of(state), state.find_node(attempt.node)
+    node_is_off = evidence.is_off(node.state if node else None, state.settings_of(job))
+    if coverage and attempt.witnessed != sightings.witnessed(state, coverage, job, attempt, node_is_off):
+        refresh_attempt(state, job, attempt)
+        state.enqueue_review(attempt)
 
 
 def _assign_slot(
@@ -73,7 +86,10 @@ def _assign_slot(
 def forget_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
     job.attempts -= 1
     _apply_contribution(state, job, attempt, NO_CONTRIBUTION)
+    if (coverage := sightings.coverage_of(state)) is not None:
+        sightings.tell_name(state, coverage, attempt, forgotten=True)
     state.table.delete(attempt)
+    sightings.review_sightings(state, job, attempt.task)
     if job.task_rows and state.highest_attempt(job.job, attempt.task) is None:
         state.drop_task(job, attempt.task)
     job_changed(state, job)
@@ -84,7 +100,7 @@ def job_changed(state: JobContext, job: Job) -> None:
     state.table.save(job)
     if (job.count is not None or job.surplus or job.needs_slot) and _needs_balance(state, job):
         job.unbalanced, state.soonest = True, 0
-    quiet = reaping.is_unused(job) if job.declared else not (job.attempts or job.groups)
+    quiet = reaping.is_unused(job) if job.declared else not (job.attempts or job.groups or job.sightings)
     if quiet != job.quiet:
         job.quiet, job.conditions = quiet, {}
         state.enqueue_review(job)
@@ -135,7 +151,7 @@ def _contribution(
     needs_slot: bool,
 ) -> Contribution:
     alive, left_alone = attempt.found == "alive", attempt.left_alone
-    running = alive and attempt.state == "running"
+    running = alive and attempt.state != "pending"
     unknown = alive and attempt.want is None and not attempt.exempt
     in_use = alive or attempt.zombie or attempt.finished_at is None or left_alone
     takes_room = unknown and not attempt.adopted

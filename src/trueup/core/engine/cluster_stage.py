@@ -5,13 +5,14 @@ from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.records import Health, Layout
 from trueup.core.engine.stage import Stage
-from trueup.core.ingest import barrier, heartbeats, node_keys
+from trueup.core.ingest import barrier, heartbeats, node_keys, witnesses
 from trueup.core.rules import epochs
 from trueup.core.state import keys
 from trueup.core.state.base import Subject, order_of
 from trueup.core.state.nodes import WatchedNode
 from trueup.core.state.shard import GivenFinding, Scan
 from trueup.core.state.table import Table
+from trueup.core.state.witnesses import Seen, Witness
 from trueup.messages import Ack, Group, Heartbeat, Inventory, Node, Pause, Policy, Reset, Start, Sync, Tick
 from trueup.messages.events import NodeKey
 from trueup.messages.internal import (
@@ -43,6 +44,7 @@ class ClusterStage(Stage):
     def _review_all(self) -> None:
         self.state.scan(ScanKind.REVIEW, GivenFinding.TAG)
         self.state.scan(ScanKind.REVIEW, WatchedNode.TAG)
+        self.state.scan(ScanKind.REVIEW, Witness.TAG)
 
     def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
         state = self.state
@@ -50,6 +52,8 @@ class ClusterStage(Stage):
             # It may have waited long in the nodes topic, and must not speak for the present.
             state.progress.event_time = clock.entered_at(state, signature.entered)
         if not isinstance(event, Start) and self._pass_on(event):
+            return
+        if witnesses.receive(state, event, origin):
             return
         match event:
             case Heartbeat():
@@ -69,6 +73,7 @@ class ClusterStage(Stage):
             case Tick():
                 barrier.on_tick(state, event)
             case Sync():
+                witnesses.on_sync(state, event)
                 barrier.on_sync(state, event)
             case BarrierReply() if origin:
                 barrier.on_reply(state, event, origin.partition)
@@ -90,12 +95,16 @@ class ClusterStage(Stage):
     def _visit(self, scan: Scan, row: Subject) -> None:
         if scan.visit == ScanKind.RESTART:
             commands.restart_expired(self.state, row)
+        elif isinstance(row, Seen):
+            witnesses.visit(self.state, scan.visit, row)
         else:
             self.state.enqueue_review(row)
 
     def _review(self, row: Subject) -> None:
         if isinstance(row, WatchedNode):
             heartbeats.review_node(self.state, row)
+        elif isinstance(row, Witness):
+            witnesses.review_witness(self.state, row)
         elif isinstance(row, GivenFinding):
             reviews.review_given_finding(self.state, row)
 

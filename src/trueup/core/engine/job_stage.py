@@ -7,8 +7,8 @@ from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.records import Health, Layout
 from trueup.core.engine.stage import Stage
-from trueup.core.ingest import definitions, intents, nodes, reports, resets, syncs
-from trueup.core.rules import holds
+from trueup.core.ingest import definitions, intents, nodes, reports, resets, sightings, syncs
+from trueup.core.rules import holds, orphans
 from trueup.core.state import keys
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.base import Subject, order_of
@@ -16,6 +16,7 @@ from trueup.core.state.jobs import Group, Job, Placement, Slot
 from trueup.core.state.nodes import Node
 from trueup.core.state.shard import Budget, GivenFinding, Scan
 from trueup.core.state.table import Table
+from trueup.core.state.witnesses import Sighting
 from trueup.messages import events
 from trueup.messages.internal import (
     AnyEvent,
@@ -38,6 +39,9 @@ _BROADCASTS = (
     "policy",
     "pause",
     "reset",
+    "sighted",
+    "witness_report",
+    "covered",
 )
 
 
@@ -108,6 +112,7 @@ class JobStage(Stage):
 
     def _receive_broadcast(self, event: AnyEvent) -> None:
         state = self.state
+        sightings.receive(state, event)
         match event:
             case Barrier():
                 syncs.answer_barrier(state, event)
@@ -167,7 +172,7 @@ class JobStage(Stage):
     def _review(self, row: Subject) -> None:
         state = self.state
         match row:
-            case Attempt() | Job() | Slot() | Placement():
+            case Attempt() | Job() | Slot() | Placement() | Sighting():
                 try:
                     self._review_in_job(state.job(row.job), row)
                 except Exception as error:
@@ -187,8 +192,8 @@ class JobStage(Stage):
         if job.set_aside:
             failures.park(state, row)
             return
-        # A job has as many placements as there are nodes, and reviewing one makes no more work.
-        if (state.progress.work or 0) > failures.MUCH_WORK and not isinstance(row, Placement):
+        # A job has as many placements and sightings as there are nodes, and reviewing one makes no more work.
+        if (state.progress.work or 0) > failures.MUCH_WORK and not isinstance(row, Placement | Sighting):
             failures.count_review(state, job)
         match row:
             case Attempt():
@@ -199,5 +204,7 @@ class JobStage(Stage):
                 reviews.review_job(state, row)
             case Slot():
                 reviews.review_slot(state, job, row)
+            case Sighting():
+                orphans.review_sighting(state, job, row)
             case Placement():
                 reviews.review_placement(state, job, row)

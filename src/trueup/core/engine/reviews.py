@@ -3,14 +3,14 @@
 from typing import Any
 
 from trueup.core.accounting import slots
-from trueup.core.accounting.contributions import forget_attempt, job_changed
+from trueup.core.accounting.contributions import forget_attempt, job_changed, refresh_attempt
 from trueup.core.accounting.placements import placing_group
 from trueup.core.engine.commands import update_commands
 from trueup.core.engine.context import Context, ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Review
 from trueup.core.ingest.nodes import forget_node
-from trueup.core.rules import attempts, counts, groups, holds, nodes, reaping, signed
+from trueup.core.rules import attempts, counts, ghosts, groups, holds, nodes, reaping, signed
 from trueup.core.rules.case import Case
 from trueup.core.state import keys
 from trueup.core.state.attempts import Attempt
@@ -24,8 +24,11 @@ def review_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
     if not waits and attempts.is_in_order(state, job, attempt):
         return
     review = Review(state, attempt, state.settings_of(job))
+    if attempt.witnessed in ("absent", "ghost"):
+        _settle_absence(state, review, job, attempt)
     at_rest = reaping.is_at_rest(review, attempt)
-    if at_rest and reaping.may_forget(review, attempt):
+    # Its record names the job of what a witness still sees, and so decides which brakes apply.
+    if at_rest and attempt.witnessed is None and reaping.may_forget(review, attempt):
         forget_attempt(state, job, attempt)
         return
     signed.note_claims(review, attempt)
@@ -100,6 +103,13 @@ def review_given_finding(state: Context, given: GivenFinding) -> None:
         state.table.delete(given)
     else:
         review.finish()
+
+
+def _settle_absence(state: JobContext, review: Review, job: Job, attempt: Attempt) -> None:
+    is_ghost = ghosts.is_ghost(state, review, attempt)
+    if is_ghost != (attempt.witnessed == "ghost"):
+        attempt.witnessed = "ghost" if is_ghost else "absent"
+        refresh_attempt(state, job, attempt)
 
 
 def _case(state: JobContext, review: Review, job: Job, attempt: Attempt) -> Case:

@@ -7,12 +7,13 @@ from trueup.core.engine import commands
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import confirm_doubts
-from trueup.core.ingest import definitions, intents, reports, resets
+from trueup.core.ingest import definitions, intents, reports, resets, sightings
 from trueup.core.state.attempts import Attempt, attempts_of
 from trueup.core.state.base import Subject
 from trueup.core.state.jobs import Group, Job, Slot
 from trueup.core.state.nodes import Node
 from trueup.core.state.shard import Scan
+from trueup.core.state.witnesses import Sighting, Watch
 
 
 def visit(state: JobContext, scan: Scan, row: Subject) -> None:
@@ -41,6 +42,10 @@ def visit(state: JobContext, scan: Scan, row: Subject) -> None:
         job_changed(state, job)
     elif isinstance(row, Job):
         _visit_job(state, kind, row)
+    elif isinstance(row, Sighting) and kind == ScanKind.REFRESH:
+        sightings.refresh_sighting(state, state.job(row.job), row)
+    elif isinstance(row, Watch):
+        sightings.refresh_node(state, row.node)
     elif isinstance(row, Group):
         definitions.expire_group(state, row)
 

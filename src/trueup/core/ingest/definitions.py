@@ -10,6 +10,7 @@ from trueup.core.state.jobs import Group, Job, Placement, Spec, slots_of
 from trueup.core.state.keys import after_prefix, name
 from trueup.core.state.nodes import Node
 from trueup.core.state.shard import Budget
+from trueup.core.state.witnesses import sightings_of
 from trueup.messages import events
 from trueup.messages.internal import DamagedGroup, DamagedJob
 
@@ -68,6 +69,8 @@ def refresh_job(
         own_budget = name(job.job)
         state.scan(ScanKind.REVIEW, Budget.TAG, own_budget, after_prefix(own_budget))
     _scan_placements(state, job)
+    if job.sightings:
+        state.scan(ScanKind.REVIEW, sightings_of(job.job))
     state.scan(slots, slots_of(job.job))
     state.scan(attempts, attempts_of(job.job))
     job_changed(state, job)

@@ -9,6 +9,7 @@ from trueup.core.ingest.reports import apply_report, mark_reused, record_outcome
 from trueup.core.rules import evidence
 from trueup.core.state.attempts import LIVE_WANTS, Attempt, attempts_of
 from trueup.core.state.base import EventOrder, order_of
+from trueup.core.state.footprints import Footprint, stored
 from trueup.core.state.jobs import Job
 from trueup.core.state.keys import falling, name
 from trueup.messages.events import Intent
@@ -41,6 +42,8 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
         attempt.finished_at, attempt.job_deleted = None, False
     attempt.intent, attempt.epoch, attempt.epoch_unreadable = order, epoch, False
     attempt.exempt = want not in _WANTS
+    if (footprint := event.footprint) is not None:
+        attempt.footprint = stored(Footprint, footprint)
     if number or job.task_rows:
         _note_highest(state, job, event)
     if (slot := event.slot) is not None:

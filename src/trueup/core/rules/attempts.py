@@ -2,7 +2,7 @@
 
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Decision
-from trueup.core.rules import counts, groups, holds, kills, nodes, repairs, starts
+from trueup.core.rules import counts, ghosts, groups, holds, kills, nodes, repairs, starts
 from trueup.core.rules.case import Case
 from trueup.core.state.attempts import TO_REPLACE, Attempt
 from trueup.core.state.jobs import Job
@@ -42,6 +42,8 @@ def decide(state: JobContext, case: Case) -> list[Decision]:
         return []
     first: dict[Action, Decision] = {}
     for decision in decided:
+        if decision is not None and decision.action == "kill" and attempt.witnessed:
+            decision = ghosts.addressed(state, case.job, attempt, decision)
         if decision is not None and decision.action not in first:
             first[decision.action] = holds.if_in_doubt(state, decision, case.job, attempt, case.group)
     return [each for action, each in first.items() if first.keys().isdisjoint(_OVERRULED_BY.get(action, ()))]
@@ -54,6 +56,7 @@ def is_in_order(state: JobContext, job: Job, attempt: Attempt) -> bool:
     if (
         job.stopped
         or attempt.surplus
+        or attempt.witnessed == "absent"
         or attempt.contribution.role == TO_REPLACE
         or attempt.epoch < state.totals.epoch
     ):

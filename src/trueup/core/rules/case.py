@@ -37,6 +37,10 @@ class Case:
         """The executor's side, as the start of a `why`."""
         attempt = self.attempt
         on_node = f" on {attempt.node}" if attempt.node else ""
+        if attempt.found == "alive" and attempt.state is None:
+            return f"seen by the witness{on_node}"
+        if attempt.witnessed == "ghost":
+            return f"not found by the witness{on_node}"
         if attempt.found == "alive":
             return f"{attempt.state}{on_node} for {self.age(attempt.alive_since)}"
         if attempt.found == "ended":

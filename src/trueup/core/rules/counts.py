@@ -35,7 +35,7 @@ def health(attempt: Attempt, node_state: NodeState | None) -> int:
     """Attempts that are left alone are surplus first: they get no command, so nothing healthy dies for them."""
     if attempt.left_alone:
         return LEFT_ALONE
-    running = attempt.found == "alive" and attempt.state == "running"
+    running = attempt.found == "alive" and attempt.state != "pending"
     return HEALTHY if running and node_state not in ("unknown", "down") else DOUBTFUL
 
 

@@ -29,7 +29,9 @@ def is_off(node_state: NodeState | None, settings: Settings) -> bool:
 def found(attempt: Attempt, node_is_off: bool) -> Found:
     if attempt.outcome is not None:
         return "ended"
-    if attempt.missing or node_is_off:
+    if attempt.witnessed in ("seen", "condemned") and attempt.want in MAY_HAVE_STARTED:
+        return "alive"
+    if attempt.missing or node_is_off or attempt.witnessed == "ghost":
         return "lost"
     return "unseen" if attempt.state is None else "alive"
 

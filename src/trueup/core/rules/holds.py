@@ -1,5 +1,6 @@
 """When a command that is called for is not sent. The first hold that matches applies."""
 
+import re
 from typing import NamedTuple
 
 from trueup.core.engine.context import Context
@@ -9,6 +10,7 @@ from trueup.core.settings import Settings
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.jobs import Group, Job
 from trueup.core.state.shard import PauseRule, Totals
+from trueup.core.state.witnesses import Sighting
 from trueup.messages.reasons import REASONS
 from trueup.messages.text import clipped
 
@@ -27,14 +29,47 @@ class Limit(NamedTuple):
 
 
 def hold(review: Review, decision: Decision) -> Held | None:
-    context, job = review.context, review.row.names().get("job")
-    held = _by_operator(decision, review.settings, context.pause_of(job))
+    held = _by_operators(review.context, decision, review.row.names().get("job"), review.settings)
+    return held or decision.hold or _for_gap(review, decision)
+
+
+def for_any_job(context: Context, decision: Decision, prefix: str) -> Held | None:
+    """For a task of whose job only the start is known: whatever holds a job that begins so."""
+    early = context.gates.early if context.gates else ()
+    policies = [context.controls.policy, *(each.policy for each in early if each.policy)]
+    globs = [glob for policy in policies for glob in policy.get("jobs") or ()]
+    globs += [rule.jobs for rule in (*context.controls.pauses, *(each.pause for each in early if each.pause))]
+    for glob in globs:
+        job = _example_of(glob, prefix)
+        settings = job and context.settings_under(context.controls.policy, job)
+        if settings and (held := _by_operators(context, decision, job, settings)):
+            return held[0], f"its job is not known, and may be one of {clipped(glob)}: {held[1]}"
+    return None
+
+
+def for_witness(state: JobContext, counts_as_unknown: bool) -> Held | None:
+    """A witness's kill may have no record whose epoch could be checked, and always rests on a sync."""
+    if why := awaited_epoch(state.totals) or state.totals.contested:
+        return "stale_epoch", why
+    return _for_mass_unknown(state.totals, counts_as_unknown)
+
+
+def _example_of(glob: str, prefix: str) -> str | None:
+    """A name that the glob matches, if it could match one that begins with the prefix."""
+    fixed = re.split(r"[*?[]", glob, maxsplit=1)[0]
+    if not (fixed.startswith(prefix) or (fixed != glob and prefix.startswith(fixed))):
+        return None
+    return re.sub(r"\[(!?)(.)[^]]*]", lambda chosen: "\0" if chosen[1] else chosen[2], glob)
+
+
+def _by_operators(context: Context, decision: Decision, job: str | None, settings: Settings) -> Held | None:
+    held = _by_operator(decision, settings, context.pause_of(job))
     for control in context.gates.early if context.gates else ():
         if control.policy is not None:
             held = held or _by_operator(decision, context.settings_under(control.policy, job), None)
         elif control.pause is not None and control.pause.covers(job):
-            held = held or _by_operator(decision, review.settings, control.pause)
-    return held or decision.hold or _for_gap(review, decision)
+            held = held or _by_operator(decision, settings, control.pause)
+    return held
 
 
 def limits(review: Review, decision: Decision) -> list[Limit]:
@@ -43,7 +78,7 @@ def limits(review: Review, decision: Decision) -> list[Limit]:
     if most is not None and decision.action in _DISRUPTIONS and context.rules.disruption_budget:
         why = f"the job's {most} disruptions a minute are spent"
         found.append(Limit(review.row.names()["job"], most, ("disruption_budget", why)))
-    if decision.action == "kill" and REASONS[decision.reason].budgeted:
+    if decision.action == "kill" and (REASONS[decision.reason].budgeted or isinstance(review.row, Sighting)):
         most = most_per_minute(context, None)
         found.append(Limit(None, most, ("kill_budget", f"this partition's {most} kills a minute are spent")))
     return found
@@ -76,7 +111,7 @@ def if_in_doubt(
     if held is None and decision.action in _DISRUPTIONS and attempt is not None:
         held = _for_epochs(state, decision, job, attempt, group)
     if held is None and decision.action == "kill" and attempt is not None:
-        held = _for_mass_unknown(state.totals, attempt)
+        held = _for_mass_unknown(state.totals, attempt.contribution.unknown)
     return decision if held is None else decision._replace(hold=held)
 
 
@@ -128,8 +163,8 @@ def _for_epochs(
     return None
 
 
-def _for_mass_unknown(totals: Totals, attempt: Attempt) -> Held | None:
-    if not (attempt.contribution.unknown and totals.mass_unknown):
+def _for_mass_unknown(totals: Totals, is_unknown: bool) -> Held | None:
+    if not (is_unknown and totals.mass_unknown):
         return None
     share = f"{totals.cluster_unknown} of the cluster's {totals.cluster_live} live tasks"
     return "mass_unknown", f"{share} are unknown, so none is killed"

@@ -10,7 +10,7 @@ from trueup.messages.times import format_duration
 def is_unused(job: Job) -> bool:
     """A group keeps its job however empty it is: its first node will need it."""
     slots_to_fill = (job.kept_count or 0) - job.active - job.given_up
-    return not job.in_use and not job.groups and slots_to_fill <= 0
+    return not (job.in_use or job.groups or job.sightings) and slots_to_fill <= 0
 
 
 def reap(review: Review, job: Job) -> Decision | None:

@@ -6,10 +6,13 @@ from msgspec import Struct, field
 
 from trueup.core.state import keys
 from trueup.core.state.base import EventOrder, Row, Subject
+from trueup.core.state.footprints import Footprint
 from trueup.core.state.keys import Entry, falling, name, rising
 from trueup.messages.fields import Outcome, Want
 
 Found = Literal["unseen", "alive", "ended", "lost"]
+# What witnesses make of an attempt. It is `condemned` if its kill is theirs, and `absent` until it is a `ghost`.
+Witnessed = Literal["seen", "condemned", "absent", "ghost"]
 LIVE_WANTS = ("queued", "assigned", "running")
 
 # In a job with a count, an attempt either does its slot's work or waits to be replaced. The values are stored.
@@ -89,6 +92,7 @@ class Attempt(Subject):
     stayed: bool = False
     # Whether the record has changed as it would if the work were run again under this attempt.
     retry: Literal["possible", "likely"] | None = None
+    footprint: Footprint | None = None
 
     # The executors' reports.
     state: Literal["pending", "running"] | None = None
@@ -121,6 +125,9 @@ class Attempt(Subject):
     # Derived from the above, its node, its slot and its job.
     found: Found = "unseen"
     zombie: bool = False
+    witnessed: Witnessed | None = None
+    # What the cluster stage was last told: the name by which a witness would see it, and whether its record is open.
+    known_as: tuple[str, bool] | None = None
     contribution: Contribution = field(default=NO_CONTRIBUTION, name="standing")
     nodeless: tuple[bool, int] | None = None
     shares_slot: bool = False

@@ -18,6 +18,7 @@ from trueup.core.state.shard import (
     Totals,
 )
 from trueup.core.state.store import StoreError
+from trueup.core.state.witnesses import Coverage, Owners, Seen, Sighting, Watch, Witness
 
 # Format 2 only adds rows, and fields that are not stored at their defaults, so one decoder reads both.
 FORMAT_VERSION = 2
@@ -28,7 +29,7 @@ INDEX_VERSION = 1
 ROW_TYPES: tuple[type[Row], ...] = (
     Attempt, Task, Job, Spec, Slot, Group, Placement, Node, WatchedNode,
     Progress, Scan, Controls, Totals, ClusterCounters, Budget, GivenFinding, Gates,
-    NodeKeys, RelayProgress,
+    NodeKeys, RelayProgress, Coverage, Witness, Seen, Owners, Watch, Sighting,
 )  # fmt: skip
 _DECODERS = {kind.TAG[0]: msgspec.json.Decoder(kind) for kind in ROW_TYPES}
 

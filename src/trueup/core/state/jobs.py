@@ -42,6 +42,7 @@ class Job(Subject):
     active: int = field(default=0, name="holders")
     surplus: int = field(default=0, name="picked")
     task_rows: int = 0
+    sightings: int = 0
     groups: int = 0
     vacant: int = 0
     vacated_without_room: int = field(default=0, name="left_without_room")

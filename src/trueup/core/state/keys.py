@@ -66,6 +66,8 @@ BY_INVENTORY = _index(b"i", 8)  # 0 for a node with no whole inventory, else its
 UNKNOWN_NODES = _index(b"q")
 JOB_BUDGET_QUEUE = _index(b"j", 8)  # job; place in the queue
 AWAITING_CATCH_UP = _index(b"t")
+SEEN_AS = _index(b"x")  # the name by which nodes know a task
+SIGHTED_ON = _index(b"y")  # node
 
 # Of the work that is due at one moment, the lower turn goes first.
 EARLY_TURN = b"\0"
