@@ -37,6 +37,7 @@ channels:
       ack: { $ref: "#/components/messages/ack" }
       heartbeat: { $ref: "#/components/messages/heartbeat" }
       node: { $ref: "#/components/messages/node" }
+      node_key: { $ref: "#/components/messages/node_key" }
       inventory: { $ref: "#/components/messages/inventory" }
       witnessHeartbeat: { $ref: "#/components/messages/witnessHeartbeat" }
       witnessStatus: { $ref: "#/components/messages/witnessStatus" }
@@ -145,6 +146,9 @@ components:
     notice:
       summary: From a bridge, a finding of its own.
       payload: { $ref: notice.json }
+    node_key:
+      summary: From an operator, to add or revoke a key with which a node signs its events.
+      payload: { $ref: node_key.json }
     tick:
       summary: From trueup, that time has passed.
       payload: { $ref: tick.json }

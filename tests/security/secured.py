@@ -79,6 +79,7 @@ class SecuredKafka(LocalBroker):
             "listener.name.strict.ssl.client.auth": "required",
             "sasl.enabled.mechanisms": ",".join(("PLAIN", *SCRAM)),
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "group.min.session.timeout.ms": "1000",
             "super.users": "User:ANONYMOUS;User:admin",
         }
         module = "org.apache.kafka.common.security"
@@ -90,7 +91,7 @@ class SecuredKafka(LocalBroker):
                 properties[f"{listener}.{mechanism.lower()}.sasl.jaas.config"] = scram
         super().__init__(directory, properties=properties)
 
-    def add_scram_user(self):
+    def _config_tool(self):
         tool = [
             find_java(),
             "-XX:TieredStopAtLevel=1",
@@ -98,7 +99,14 @@ class SecuredKafka(LocalBroker):
             kafka_jars() / "*",
             "kafka.admin.ConfigCommand",
         ]
-        tool += ["--bootstrap-server", self.address, "--alter", "--user", "admin", "--add-config-file"]
+        return [*tool, "--bootstrap-server", self.address]
+
+    def configure(self, *arguments):
+        """Runs what kafka-configs.sh runs."""
+        subprocess.run([*self._config_tool(), *arguments], check=True, stderr=subprocess.DEVNULL)
+
+    def add_scram_user(self):
+        tool = [*self._config_tool(), "--alter", "--user", "admin", "--add-config-file"]
         running = []
         # Kafka takes only one of a user's credentials at a time.
         for mechanism in SCRAM:
@@ -125,11 +133,8 @@ class SecuredKafka(LocalBroker):
     def connection(self, listener, prefix, properties):
         return Connection(self.listeners[listener], prefix, properties)
 
-    async def user(self, name, prefix, rights):
-        """The connection of a new user who has just these rights, written as for the prefix `trueup`."""
+    async def grant(self, name, prefix, rights):
         user = f"{name}-{prefix}"
-        # The last one is how the test sees that those before it are in force.
-        rights = [*rights, Right("Describe", "topic", ["marker"])]
         async with Connection(self.address).admin() as admin:
             for operation, resource, names in rights:
                 for pattern in (each.replace("trueup", prefix) for each in names):
@@ -139,6 +144,12 @@ class SecuredKafka(LocalBroker):
                         CreateAclsRequest(*subject, f"User:{user}", "*", _OPERATIONS[operation], _ALLOW)
                     )
                     assert answer.creation_responses[0][0] == 0, answer
+
+    async def user(self, name, prefix, rights):
+        """The connection of a new user who has just these rights, written as for the prefix `trueup`."""
+        user = f"{name}-{prefix}"
+        # The last one is how the test sees that those before it are in force.
+        await self.grant(name, prefix, [*rights, Right("Describe", "topic", ["marker"])])
         connection = self.connection("MUTUAL", prefix, self.certificate(user))
         async with connection.admin() as admin:
 

@@ -37,6 +37,8 @@ ENDING = {
 LASTING = {"run", "dashboard", "bridge", "demo"}
 # The demo's cluster runs both. All bridges reach trueup's topics through the same code.
 WITHIN_THE_DEMO = {"agent", "dispatch"}
+# test_node_keys.py runs it with an operator's rights.
+ELSEWHERE = {"keys"}
 
 
 def test_no_command_that_uses_kafka_is_left_out():
@@ -48,7 +50,7 @@ def test_no_command_that_uses_kafka_is_left_out():
     context = click.Context(program)
     commands = program.list_commands(context)
     using_kafka = {name for name in commands if takes_properties(program.get_command(context, name))}
-    assert using_kafka == {*ENDING, *LASTING, *WITHIN_THE_DEMO}
+    assert using_kafka == {*ENDING, *LASTING, *WITHIN_THE_DEMO, *ELSEWHERE}
 
 
 def strict(kafka, prefix):

@@ -12,11 +12,12 @@ from tests.support.records import read_records
 from tests.support.waiting import eventually
 from trueup.bridges.runtime.ownership import Ownership
 from trueup.bridges.sdk.live import ClusterIdentity
-from trueup.client import for_node, for_scheduler
+from trueup.client import Client, for_node, for_scheduler
 from trueup.client.client import client_for
+from trueup.client.node_key import PrivateKey
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
-from trueup.kafka.topics import ensure_topics
+from trueup.kafka.topics import ensure_nodes_topic, ensure_topics
 from trueup.messages import Heartbeat, Intent, Job, Pause, Status, Sync, encode
 
 
@@ -96,10 +97,22 @@ async def test_a_client_that_lacks_a_right_fails_and_says_so(kafka, prefix, righ
             await client.serve(lambda _: asyncio.sleep(0), only=for_scheduler)
 
 
+@pytest.mark.parametrize("rights", without_each("node"))
+async def test_a_node_that_lacks_a_right_fails_and_says_so(kafka, prefix, tmp_path, rights):
+    administrator = Connection(kafka.address, prefix)
+    await ensure_topics(administrator, 1)
+    await ensure_nodes_topic(administrator, None)
+    PrivateKey.generate("n1").write(tmp_path / "n1.key")
+    user = await kafka.user("node", prefix, rights)
+    with pytest.raises(TrueupError, match=r"may not see|uthoriz"):
+        async with Client(user.brokers, prefix, user.properties, node_key=tmp_path / "n1.key") as client:
+            await asyncio.wait_for(client.serve(lambda _: asyncio.sleep(0), only=for_node("n1")), 30)
+
+
 @pytest.mark.parametrize("may_see", [True, False])
 async def test_the_optional_right_lets_a_receiver_see_a_pause(kafka, prefix, caplog, may_see):
     optional = documented_rights("executor, optional")
-    assert documented_rights("scheduler, optional") == optional
+    assert documented_rights("scheduler, optional") == documented_rights("node, optional") == optional
     user = await kafka.user("executor", prefix, documented_rights("executor") + optional * may_see)
     obeyed = []
 

@@ -82,11 +82,11 @@ class World:
                 processor.rewind()
                 continue
             self._store.write(*batch.changes)
-            for _, value, headers in batch.outbox.gates:
+            for _, value, headers in batch.outbox.own:
                 self.append(value, headers)
                 self.gates += 1
             processor.on_commit(batch.head)
-            keeper.on_commit(len(self.log) - 1 if batch.outbox.gates else None)
+            keeper.on_commit(len(self.log) - 1 if batch.outbox.own else None)
             self.kills |= {each.task: self.now for each in batch.outbox.commands if each.try_ == 1}
 
 

@@ -4,7 +4,7 @@ import socket
 
 import click
 
-from trueup.cli.options import Settings, kafka_options
+from trueup.cli.options import Settings, kafka_options, node_key_option
 
 
 def _labels(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -18,7 +18,7 @@ def _labels(_context: click.Context, _option: click.Parameter, given: tuple[str,
 
 
 @click.command("agent", short_help="Run a node's tasks as real processes.")
-@click.option("--node", metavar="NAME", help="This node's name.  [default: the host's name]")
+@click.option("--node", metavar="NAME", help="This node's name.  [default: its key's, or the host's name]")
 @click.option(
     "--label",
     "labels",
@@ -36,6 +36,7 @@ def _labels(_context: click.Context, _option: click.Parameter, given: tuple[str,
     help="Time between heartbeats.",
 )
 @click.option("--stop-tasks", is_flag=True, help="Stop the tasks on exit. By default they run on.")
+@node_key_option
 @kafka_options
 def command(
     node: str | None, labels: dict[str, str], heartbeat: float, stop_tasks: bool, settings: Settings
@@ -47,11 +48,14 @@ def command(
     import asyncio
 
     from trueup.agent.agent import run_agent
+    from trueup.client.node_key import node_of
 
+    connection = settings.connection()
+    node = node_of(connection, node)
     name = socket.gethostname() if node is None else node
     asyncio.run(
         run_agent(
-            settings.connection(),
+            connection,
             settings.data_dir,
             name,
             labels,

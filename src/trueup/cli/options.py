@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,7 @@ _TYPES: dict[str, click.ParamType] = {
     "prefix": click.STRING,
     "data_dir": _PATH,
     "kafka_config": _PATH,
+    "node_key": _PATH,
     "partitions": click.IntRange(1, 1024),
     "replication": click.IntRange(1, 32),
     "standbys": click.IntRange(0, 8),
@@ -44,6 +45,7 @@ class Settings:
     prefix: str = "trueup"
     data_dir: Path = Path("trueup-data")
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
+    node_key: Path | None = None
     partitions: int | None = None
     replication: int | None = None
     standbys: int = 1
@@ -69,7 +71,7 @@ class Settings:
                 f"no broker is set and no local Kafka is running in {self.data_dir}: "
                 "give -b HOST:PORT, or start `trueup run`"
             )
-        return Connection(brokers, self.prefix, self.properties)
+        return Connection(brokers, self.prefix, self.properties, self.node_key)
 
 
 def _plain(name: str) -> str:
@@ -88,6 +90,9 @@ def with_settings(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         flags = {name: kwargs.pop(name) for name in _TYPES if name in kwargs}
         settings = load_settings(flags, kwargs.pop("kafka_property", ()))
+        if "node_key" not in flags:
+            # A scheduler on the same host may share the variable or the file, and must not speak as the node.
+            settings = replace(settings, node_key=None)
         if settings.log_format == "json":
             log_as_json()
         return function(*args, settings=settings, **kwargs)
@@ -98,6 +103,9 @@ def with_settings(function: Callable[..., Any]) -> Callable[..., Any]:
 data_dir_option = setting(
     "--data-dir", metavar="DIR", help="Where state and the local Kafka are kept.  [default: trueup-data]"
 )
+
+
+node_key_option = setting("--node-key", metavar="FILE", help="Speak only for one node, with its key.")
 
 
 def kafka_options(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,7 +6,7 @@ from typing import cast
 
 import click
 
-from trueup.cli.options import Settings, kafka_options
+from trueup.cli.options import Settings, kafka_options, node_key_option
 from trueup.cli.translating import from_options
 
 
@@ -20,6 +20,7 @@ from trueup.cli.translating import from_options
 )
 @from_options
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
+@node_key_option
 @kafka_options
 def command(
     files: tuple[str, ...], system: str | None, job_pattern: str | None, as_json: bool, settings: Settings
@@ -30,17 +31,20 @@ def command(
     bad intent, job or group are rejected too, since they could get its tasks killed.
     """
     from trueup.bridges.runtime.sending import send_translated
-    from trueup.client.client import checked_encoding
+    from trueup.client.node_key import node_of
+    from trueup.client.sender import checked_encoding
     from trueup.client.service import hide_kafka_logs
     from trueup.client.stream import EventStream
     from trueup.errors import TrueupError
     from trueup.files import read_events
+    from trueup.log.node_records import own_word
     from trueup.messages import Event, Sync
     from trueup.messages.internal import DamagedGroup, DamagedIntent, DamagedJob
 
     hide_kafka_logs()
     rejected, bad_record = 0, None
-    with EventStream(settings.connection()) as stream:
+    node = node_of(connection := settings.connection())
+    with EventStream(connection) as stream:
         if system is not None:
             complain = partial(click.echo, err=True)
             rejected = send_translated(system, job_pattern, files, stream.put, complain)
@@ -54,9 +58,9 @@ def command(
                 error = f"sync: not sent, because the {bad_record} was rejected"
             elif error is None:
                 try:
-                    checked_encoding(event)
-                except TrueupError as too_large:
-                    error = str(too_large)
+                    checked_encoding(event if node is None else own_word(event, node))
+                except (TrueupError, ValueError) as refusal:
+                    error = str(refusal)
             if error is None:
                 stream.put(event)
             else:

@@ -10,14 +10,14 @@ from typing import NoReturn, Self
 
 from trueup.client.following import bookmarks_after, connecting, reading, require_topic
 from trueup.client.ledger import Ledger
+from trueup.client.node_key import PrivateKey
 from trueup.client.pauses import Pauses
 from trueup.client.receiver import Filter, Handler, read_command, receive
-from trueup.client.sender import Outgoing, Sender
-from trueup.errors import TrueupError
+from trueup.client.sender import Outgoing, Sender, checked_encoding
+from trueup.client.signer import Signer
 from trueup.kafka.connection import Connection
 from trueup.kafka.partitioning import job_partitioner
-from trueup.messages import Event, Inventory, Sync, encode
-from trueup.messages.limits import MAX_RECORD_BYTES
+from trueup.messages import Event, Inventory, Sync
 
 TIMEOUT = 30.0
 
@@ -26,6 +26,7 @@ class Client:
     """One program's connection to trueup's topics. Open it with `async with`.
 
     `properties` are Kafka properties under kcat's names. `timeout` is how many seconds a `publish` may take.
+    With `node_key`, the file of a node's key, it speaks only for that node, and signs what it sends.
     """
 
     def __init__(
@@ -35,16 +36,27 @@ class Client:
         properties: Mapping[str, str] | None = None,
         *,
         timeout: float = TIMEOUT,
+        node_key: str | os.PathLike[str] | None = None,
     ) -> None:
         self._connection = Connection(brokers, prefix, properties)
         self._sender = Sender(self._connection, timeout)
         self._partition_of = job_partitioner(1)
+        self._signer = None
+        if node_key is not None:
+            self._signer = Signer(self._sender, self._connection.topics.nodes, PrivateKey.read(node_key))
 
     async def __aenter__(self) -> Self:
-        partitions = await require_topic(self._connection, self._connection.topics.events)
+        topics = self._connection.topics
+        partitions = await require_topic(self._connection, topics.nodes if self._signer else topics.events)
         self._partition_of = job_partitioner(partitions)
         with connecting():
             await self._sender.start()
+        if self._signer:
+            try:
+                await self._signer.start()
+            except BaseException:
+                await self._sender.stop()
+                raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -56,7 +68,10 @@ class Client:
         A sync or an inventory first waits for all that this client has sent before it. After `Unreachable`
         every later call fails too: open the client again, and send everything afresh.
         """
-        times = await self._sender.send([self._outgoing(event) for event in events])
+        if self._signer:
+            times = await self._signer.publish(events)
+        else:
+            times = await self._sender.send([self._outgoing(event) for event in events])
         return [datetime.fromtimestamp(time / 1000, UTC) for time in times]
 
     async def serve(
@@ -92,12 +107,5 @@ class Client:
         return Outgoing(topic, partition, key.encode(), checked_encoding(event), barrier)
 
 
-def checked_encoding(event: Event) -> bytes:
-    value = encode(event)
-    if len(value) > MAX_RECORD_BYTES:
-        raise TrueupError(f"the {event.type} has {len(value)} bytes, over the limit of {MAX_RECORD_BYTES}")
-    return value
-
-
 def client_for(connection: Connection) -> Client:
-    return Client(connection.brokers, connection.prefix, connection.properties)
+    return Client(connection.brokers, connection.prefix, connection.properties, node_key=connection.node_key)

@@ -10,6 +10,8 @@ from aiokafka.errors import KafkaError
 from trueup.client.errors import Unreachable
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection, close
+from trueup.messages import Event, encode
+from trueup.messages.limits import MAX_RECORD_BYTES
 
 
 class Outgoing(NamedTuple):
@@ -19,6 +21,14 @@ class Outgoing(NamedTuple):
     value: bytes
     barrier: bool = False
     """It makes a claim about the records before it, and so waits until they are acknowledged."""
+    headers: list[tuple[str, bytes]] | None = None
+
+
+def checked_encoding(event: Event) -> bytes:
+    value = encode(event)
+    if len(value) > MAX_RECORD_BYTES:
+        raise TrueupError(f"the {event.type} has {len(value)} bytes, over the limit of {MAX_RECORD_BYTES}")
+    return value
 
 
 class Sender:
@@ -67,7 +77,7 @@ class Sender:
             # Going on could put a sync after a lost intent, and so get a wanted task killed.
             raise self._unreachable()
         future: asyncio.Future[Any] = await self._producer.send(
-            record.topic, record.value, record.key, record.partition
+            record.topic, record.value, record.key, record.partition, headers=record.headers
         )
         self._unacknowledged.add(future)
         future.add_done_callback(self._settled)
@@ -78,6 +88,11 @@ class Sender:
         if error and future in self._unacknowledged:
             self._failure = self._failure or str(error)
         self._unacknowledged.discard(future)
+
+    def fail(self, why: str) -> Unreachable:
+        """Refuse every later send."""
+        self._failure = why
+        return self._unreachable()
 
     def _unreachable(self) -> Unreachable:
         return Unreachable(f"cannot write to Kafka at {self._connection.brokers}: {self._failure}")

@@ -106,6 +106,8 @@ def note_status(records: Records, status: Status) -> None:
     task = records.task(status.job, status.task)
     if task is None or (task.attempt, task.want) != (status.attempt, "assigned"):
         return
+    if status.signed_with and status.node != task.node:
+        return
     if status.state == "running":
         records.tasks.update(task, reported=True, want="running")
     else:

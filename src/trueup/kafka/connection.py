@@ -6,6 +6,7 @@ import re
 from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -41,6 +42,11 @@ class TopicNames:
     cluster_changelog: str
     checkpoints: str
 
+    @property
+    def nodes(self) -> str:
+        """It exists only once a node has a key."""
+        return self.events.removesuffix("events") + "nodes"
+
     @classmethod
     def under(cls, prefix: str) -> "TopicNames":
         return cls(*(f"{prefix}.{name.replace('_', '-')}" for name in cls.__dataclass_fields__))
@@ -50,7 +56,11 @@ class Connection:
     """Brokers, a topic prefix and kcat-style properties. Making one checks them and opens nothing."""
 
     def __init__(
-        self, brokers: str, prefix: str = "trueup", properties: Mapping[str, str] | None = None
+        self,
+        brokers: str,
+        prefix: str = "trueup",
+        properties: Mapping[str, str] | None = None,
+        node_key: Path | None = None,
     ) -> None:
         if not _PREFIX.fullmatch(prefix):
             raise TrueupError(f"the prefix {prefix!r} must be up to 200 letters, digits, '.', '_' and '-'")
@@ -59,6 +69,8 @@ class Connection:
         self.brokers = ",".join(self.addresses)
         self.prefix = prefix
         self.properties = dict(properties or {})
+        self.node_key = node_key
+        """The file with which a client signs what it sends, if it speaks for one node."""
         self.topics = TopicNames.under(prefix)
         for name in ("bootstrap.servers", "metadata.broker.list"):
             if set(_addresses(self.properties.get(name, brokers))) != set(self.addresses):
@@ -75,7 +87,8 @@ class Connection:
         """Kafka hides a topic from a user who has no right on it."""
         secured = self._arguments["security_protocol"] != "PLAINTEXT"
         hidden = ", or this user may not see it" if secured else ""
-        return TrueupError(f"no topic {topic} at {self.brokers}: `trueup run` creates it{hidden}")
+        when = " once a node has a key" if topic == self.topics.nodes else ""
+        return TrueupError(f"no topic {topic} at {self.brokers}: `trueup run` creates it{when}{hidden}")
 
     def new_producer(self, **options: Any) -> AIOKafkaProducer:
         """An idempotent producer, not yet started."""

@@ -130,6 +130,25 @@ async def ensure_topics(
         raise TrueupError(f"cannot check the topics at {connection.brokers}: {error!r}") from None
 
 
+async def ensure_nodes_topic(connection: Connection, replication: int | None) -> None:
+    """It is apart from the others, so that a worker needs no right to it until a node has a key."""
+    required = {"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime"}
+    # The broker then unpacks what a node has compressed, and refuses what is too large for a worker to unpack.
+    preferred: dict[str, Sequence[object]] = {
+        "compression.type": ["uncompressed"],
+        "retention.ms": [14 * _DAY_MS],
+    }
+    plans = {connection.topics.nodes: _Plan(1, required, preferred, _MESSAGE_SIZE)}
+    async with connection.admin() as admin, asyncio.timeout(4 * _SETTLE_SECONDS):
+        if connection.topics.nodes not in await partition_counts(admin):
+            await _create(admin, plans, replication)
+        (settings,) = (await _check(admin, plans)).values()
+    if settings.get("compression.type") != "uncompressed":
+        log.warning(
+            "Give %s compression.type=uncompressed, or one node can exhaust a worker's memory", *plans
+        )
+
+
 async def _ensure(
     admin: AIOKafkaAdminClient, names: TopicNames, partitions: int | None, replication: int | None
 ) -> Topics:

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from aiokafka import ConsumerRecord
 from aiokafka.errors import KafkaError
 
-from trueup.client.client import checked_encoding
+from trueup.client.sender import checked_encoding
 from trueup.errors import TrueupError
 from trueup.log.changelog import HEAD_KEY
 from trueup.log.changelog_reader import ChangelogReader

@@ -14,7 +14,8 @@ import orjson
 from aiokafka import ConsumerRecord, TopicPartition
 
 from trueup.audit.scope import stamp
-from trueup.client.client import TIMEOUT, checked_encoding
+from trueup.client.client import TIMEOUT
+from trueup.client.sender import checked_encoding
 from trueup.errors import TrueupError
 from trueup.files.json_values import read_values
 from trueup.files.opening import Source
@@ -111,7 +112,10 @@ async def _find_letters(link: Link, lines: list[Correction]) -> None:
     if wanted:
         async for letter in read_letters(link, min(wanted)):
             if letter.record.offset in wanted:
-                wanted.pop(letter.record.offset).letter = letter
+                correction = wanted.pop(letter.record.offset)
+                correction.letter = letter
+                if letter.source and letter.source.topic == link.topics.nodes:
+                    correction.refusal = "it came from a node, and must not be sent with an operator's rights"
     for correction in wanted.values():
         correction.refusal = "there is no such dead letter"
 

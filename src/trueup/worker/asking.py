@@ -31,6 +31,12 @@ _Client = TypeVar("_Client")
 _Answer = TypeVar("_Answer")
 
 
+async def cancel(task: asyncio.Task[None]) -> None:
+    # More than once, since aiokafka can swallow a cancellation.
+    while task.cancel():
+        await asyncio.wait([task], timeout=_ANSWER_SECONDS)
+
+
 class Asker(Generic[_Client]):
     """Keeps one client, which it replaces after any failure."""
 

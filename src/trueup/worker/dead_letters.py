@@ -15,6 +15,11 @@ _HEADER_FRAME_BYTES = 10
 _KEPT_KEY_BYTES = 4096
 
 
+def size_of(record: Fetched) -> int:
+    framed = (len(name.encode()) + len(text or b"") + _HEADER_FRAME_BYTES for name, text in record.headers)
+    return len(record.key or b"") + len(record.value or b"") + sum(framed)
+
+
 def dead_letter(
     source: TP, record: Fetched, cause: str, stage_header: Sequence[tuple[str, bytes]], max_bytes: int
 ) -> Outgoing:
@@ -25,9 +30,7 @@ def dead_letter(
         headers.OFFSET: record.offset,
         headers.CAUSE: clipped(cause, 2000),
     }
-    size = len(key or b"") + len(value or b"")
-    size += sum(len(name.encode()) + len(text or b"") + _HEADER_FRAME_BYTES for name, text in kept)
-    room = max_bytes - _SPARE_BYTES
+    size, room = size_of(record), max_bytes - _SPARE_BYTES
     if size > room:
         # Compression lets in a record of any size, and a refused dead letter would stop its partition.
         key, value, kept = key and key[:_KEPT_KEY_BYTES], value and value[:room], []

@@ -16,6 +16,7 @@ from trueup.worker.context import Context
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
+_RELAY_SECONDS = 30
 _COMPLAINT_SECONDS = 30
 
 
@@ -38,7 +39,8 @@ class GroupOffsets:
         return blake2b(name.encode(), digest_size=8).hexdigest()
 
     async def await_cluster_stage(self, on_wait: Callable[[], None]) -> None:
-        """Wait until it has forwarded all that it can now read."""
+        """Wait until it has forwarded all that it can now read, and what the nodes have signed."""
+        await self._await_relay(on_wait)
         source = self._source(CLUSTER)
         end = (await self._consumer.ask(lambda consumer: consumer.end_offsets([source])))[source]
         complain_at = time.monotonic() + _COMPLAINT_SECONDS
@@ -47,6 +49,24 @@ class GroupOffsets:
             if time.monotonic() > complain_at:
                 log.warning("Holding commands until %s has read to offset %d", CLUSTER, end)
                 complain_at += _COMPLAINT_SECONDS
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _await_relay(self, on_wait: Callable[[], None]) -> None:
+        """Not for ever, since any node can fill that topic."""
+        source, group = TopicPartition(self._context.connection.topics.nodes, 0), self._context.group
+        end, deadline = None, time.monotonic() + _RELAY_SECONDS
+        while time.monotonic() < deadline:
+            # Asked for by name, a topic that the worker has no right to would be an error.
+            relayed = (await self._admin.ask(lambda admin: admin.list_consumer_group_offsets(group))).get(
+                source
+            )
+            if relayed is None:
+                return
+            if end is None:
+                end = (await self._consumer.ask(lambda consumer: consumer.end_offsets([source])))[source]
+            if relayed.offset >= end:
+                return
+            on_wait()
             await asyncio.sleep(_POLL_SECONDS)
 
     async def aclose(self) -> None:

@@ -21,6 +21,7 @@ from trueup.worker.group_offsets import GroupOffsets
 from trueup.worker.journal import Journal
 from trueup.worker.lookout import Lookout
 from trueup.worker.processor import Processed, Processor
+from trueup.worker.relay import POLL_SECONDS, Relay
 from trueup.worker.switch import Switch
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,8 @@ class Loop:
         processor: Processor,
         services: Services,
         append: Callable[[AnyEvent, str | None], Awaitable[int]],
-        commit: Callable[[Processed, Callable[[], Awaitable[None]]], Awaitable[None]],
+        commit: Callable[[Processed, Callable[[], Awaitable[None]] | None], Awaitable[None]],
+        relay: Relay | None,
     ) -> None:
         self._shard = shard
         self._journal = journal
@@ -60,6 +62,7 @@ class Loop:
         self._lookout, self._offsets, self._switch, _ = services
         self._append = append
         self._commit = commit
+        self._relay = relay
         self._meter = context.meters.shards[shard]
         self._is_new = processor.head.position == 0
         self._at_end = self._upgrade_is_written = False
@@ -92,7 +95,7 @@ class Loop:
         return self._switch.group_rules > self._processor.rules
 
     async def _turn(self, keeper: Gatekeeper, busy: asyncio.Lock) -> None:
-        wait = min(await self._upgrade_if_due(), await self._tick_if_due())
+        wait = min(await self._upgrade_if_due(), await self._tick_if_due(), await self._relay_if_due(busy))
         if not self._has_work:
             await self._fetch(wait)
         if self._has_work:
@@ -162,7 +165,21 @@ class Loop:
         self._own_offset = await self._append(Tick(), None)
         return math.inf
 
+    async def _relay_if_due(self, busy: asyncio.Lock) -> float:
+        """Only once the last batch is processed, so that no backlog moves on to this topic. Returns as above."""
+        relay, head = self._relay, self._processor.head
+        if relay is None or head.position <= self._own_offset:
+            return math.inf
+        async with busy:
+            if (batch := await relay.next_batch(head)) is not None:
+                batch.read_to = self._committed_to
+                await self._commit(batch, None)
+                self._own_offset = batch.last_gate or 0
+        return POLL_SECONDS if relay.is_on else math.inf
+
     async def _linger(self) -> bool:
+        if self._relay is not None and self._relay.has_records:
+            return False
         left = self._commit_by - time.monotonic()
         return left > 0 and await self._fetch(min(left, _LULL_SECONDS))
 

@@ -24,8 +24,8 @@ class Outbox:
         """Commands, findings and dead letters."""
         self.to_events: Mail = defaultdict(list)
         self.to_cluster: Mail = defaultdict(list)
-        self.gates: list[Outgoing] = []
-        """For the shard's own input."""
+        self.own: list[Outgoing] = []
+        """For the shard's own input: gates, or what nodes have signed."""
         self.settles_a_sync = False
         self.commands: list[Command] = []
         self.findings: list[Finding] = []
@@ -39,7 +39,7 @@ class Outbox:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.outputs or self.to_events or self.to_cluster or self.gates)
+        return not (self.outputs or self.to_events or self.to_cluster or self.own)
 
     def add(self, effects: Effects, controls_seen: int) -> None:
         self.commands += effects.commands
@@ -61,10 +61,14 @@ class Outbox:
             )
 
     def add_gate(self, gate: Gate) -> None:
-        self.gates.append((gate.key.encode(), encode(gate), self._signed))
+        self.add_own(gate.key.encode(), encode(gate))
 
-    def add_dead_letter(self, raw: Fetched, fault: str) -> None:
-        source = TP(self._context.source(self._shard.stage), self._shard.partition)
+    def add_own(self, key: bytes, value: bytes) -> None:
+        self.own.append((key, value, self._signed))
+        self.size += len(value)
+
+    def add_dead_letter(self, raw: Fetched, fault: str, source: TP | None = None) -> None:
+        source = source or TP(self._context.source(self._shard.stage), self._shard.partition)
         letter = dead_letter(source, raw, fault, self._stage_header, self._context.topics.dead_letter_bytes)
         self._put(self.outputs, TP(self._topics.dead_letters, 0), letter)
         self.dead_letters += 1
@@ -78,4 +82,4 @@ class Outbox:
 
     def _put(self, mail: Mail, to: TP, record: Outgoing) -> None:
         mail[to].append(record)
-        self.size += len(record[1] or b"")
+        self.size += len(record[0] or b"") + len(record[1] or b"")

@@ -7,7 +7,7 @@ import socket
 import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -33,6 +33,7 @@ from trueup.worker.loop import Loop, Services
 from trueup.worker.losses import accepted_loss
 from trueup.worker.outbox import Outbox
 from trueup.worker.processor import Processed, Processor
+from trueup.worker.relay import Relay
 from trueup.worker.sending import PRODUCER_OPTIONS, Outgoing, send, send_each, together
 
 log = logging.getLogger(__name__)
@@ -97,8 +98,9 @@ class Owner:
             journal = Journal(context.connection, self._services.asker, self._source, inbox)
             await journal.prove(head)
             start = await self._append(Start(rules=rules, partitions=context.layout.partitions))
-            loop = Loop(context, shard, journal, processor, self._services, self._append, self._commit)
-            async with self._checkpoints.running():
+            relay = Relay(context, self._store) if shard == CLUSTER else None
+            loop = Loop(context, shard, journal, processor, self._services, self._append, self._commit, relay)
+            async with self._checkpoints.running(), aclosing(relay) if relay else nullcontext():
                 await loop.run(start, self._busy, on_ready)
 
     async def _commit(
@@ -113,6 +115,8 @@ class Owner:
         rows, headers = batch.changes.rows | {HEAD_KEY: head.encode()}, format_headers(head.format)
         changelog: list[Outgoing] = [(key, value, headers) for key, value in rows.items()]
         offsets = {TopicPartition(*self._source): (max(batch.read_to, head.position), head.signature or "")}
+        if batch.relayed_to is not None:
+            offsets[TopicPartition(self._context.connection.topics.nodes, 0)] = batch.relayed_to, ""
         producer, began = self._transactions, time.monotonic()
         async with asyncio.timeout(_KAFKA_SECONDS):
             # 1. Forwards, outside the transaction; after a crash they are sent again and dropped as repeats.
@@ -123,7 +127,7 @@ class Owner:
             # 2. One transaction: rows and position, what the world sees, the group offset, and the gates.
             #    Every send is awaited, since aiokafka would commit even after a batch was rejected.
             await producer.begin_transaction()
-            own_records = {self._changelog: changelog, self._source: outbox.gates}
+            own_records = {self._changelog: changelog, self._source: outbox.own}
             steps: list[Awaitable[Any]] = [
                 send_each(producer, outbox.outputs),
                 producer.send_offsets_to_transaction(offsets, self._context.group),

@@ -48,7 +48,9 @@ class Processed:
     read_to: int = 0
     """The position, or past the transaction markers that follow it."""
     last_gate: int | None = None
-    """Its offset, once the batch is committed."""
+    """The offset of the last record that it wrote to the shard's own input, once it is committed."""
+    relayed_to: int | None = None
+    """The position in the nodes topic."""
 
 
 class Processor:

@@ -12,7 +12,7 @@ from trueup.log.group import Copy
 from trueup.log.shards import Shard
 from trueup.messages.events import InputTopic
 from trueup.store.shard_store import Damaged, Databases, ShardStore
-from trueup.worker.asking import REFUSALS, Asker
+from trueup.worker.asking import REFUSALS, Asker, cancel
 from trueup.worker.context import Context
 from trueup.worker.faust.inbox import Inboxes
 from trueup.worker.follower import Follower
@@ -45,13 +45,7 @@ class Replica:
         with suppress(TimeoutError):
             async with asyncio.timeout(_FINISH_SECONDS):
                 await self.busy.acquire()
-        await _cancel(self.task)
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    # More than once, since aiokafka can swallow a cancellation.
-    while task.cancel():
-        await asyncio.wait([task], timeout=_FINISH_SECONDS)
+        await cancel(self.task)
 
 
 class Shards:
@@ -120,7 +114,7 @@ class Shards:
             self._stopped = True
             await self._keep_only({})
             if self._looking:
-                await _cancel(self._looking)
+                await cancel(self._looking)
             await asyncio.gather(self._services.offsets.aclose(), self._services.asker.aclose())
 
     async def _look_out(self) -> None:
