@@ -14,14 +14,18 @@ from trueup.errors import TrueupError
 if TYPE_CHECKING:
     from trueup.bridges.sdk import Bridge
 
-patience_option = click.option(
-    "--patience",
-    metavar="DURATION",
-    default="2m",
-    show_default=True,
-    callback=duration,
-    help="How long the scheduler has to put a thing right by itself.",
-)
+
+def patience_option(kind: "type[Bridge]") -> Callable[[Any], Any]:
+    from trueup.messages.times import format_duration
+
+    return click.option(
+        "--patience",
+        metavar="DURATION",
+        default=format_duration(round(kind.default_patience * 1000)),
+        show_default=True,
+        callback=duration,
+        help="How long the scheduler has to put a thing right by itself.",
+    )
 
 
 class BridgeGroup(SuggestingGroup):

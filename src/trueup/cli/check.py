@@ -1,10 +1,11 @@
 """`trueup check`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from trueup.cli.bridge_group import BridgeGroup, patience_option
+from trueup.cli.translating import find_kafka, showing, source_options
 
 if TYPE_CHECKING:
     from trueup.bridges.runtime.checking import Report
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 _EXIT = {"healthy": 0, "drift": 1, "unknown": 2}
 _HINT_AFTER_SECONDS = 5
+_QUIET = click.option("-q", "--quiet", is_flag=True, help="Do not show each record beside its events.")
 
 
 def _moment(_context: click.Context, _option: click.Parameter, given: str | None) -> int | None:
@@ -26,14 +28,20 @@ def _moment(_context: click.Context, _option: click.Parameter, given: str | None
     return None if moment is None else to_millis(moment)
 
 
-def _build(name: str, _kind: "type[Bridge]") -> click.Command:
+def _build(name: str, kind: "type[Bridge]") -> click.Command:
     @click.command(name)
     @click.argument("files", metavar="[FILE]...", nargs=-1)
-    @patience_option
+    @patience_option(kind)
     @click.option("--at", metavar="TIME", callback=_moment, help="When the files were saved.  [default: now]")
     @click.option("--json", "as_json", is_flag=True, help="Print the report as one line of JSON.")
     def check(
-        bridge: "Bridge", files: tuple[str, ...], patience: float, at: int | None, as_json: bool
+        bridge: "Bridge",
+        files: tuple[str, ...],
+        patience: float,
+        at: int | None,
+        as_json: bool,
+        quiet: bool = False,
+        **kafka_flags: Any,
     ) -> int:
         """Say what is wrong in it now. It is listed once, unless FILE or a pipe gives its records."""
         import asyncio
@@ -48,15 +56,21 @@ def _build(name: str, _kind: "type[Bridge]") -> click.Command:
         # All that is read is kept to the end, so the collector's walks would find nothing.
         gc.disable()
         hide_kafka_logs()
+        bridge.show = None if quiet else showing(as_json)
         if files := files or (("-",) if _has_input() else ()):
             report = check_files(bridge, files, patience, at, complain)
         elif at is not None:
             raise click.UsageError("--at applies only to files.")
         else:
-            report = asyncio.run(check_live(bridge, patience, complain))
+            kafka = find_kafka(kafka_flags) if kind.uses_kafka else None
+            report = asyncio.run(check_live(bridge, patience, complain, kafka))
         (_print_json if as_json else _print)(report)
         return _EXIT[report.result]
 
+    if kind.shows_records:
+        _QUIET(check)
+    if kind.uses_kafka:
+        source_options(check)
     return check
 
 

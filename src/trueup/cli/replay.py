@@ -1,12 +1,12 @@
 """`trueup replay`."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from trueup.cli.operating import note, say
-from trueup.cli.translating import from_options, run_on_option
+from trueup.cli.translating import find_kafka, from_options, run_on_option, showing, source_options
 from trueup.messages.versions import NEWEST_RULES, rules_of
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ _OTHER_POLICY = "the other policy"
     help="Use this version of the rules.  [default: the newest for files; for an export, as recorded]",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+@source_options
 def command(
     files: tuple[str, ...],
     findings: bool,
@@ -41,11 +42,13 @@ def command(
     run_for: float | None,
     rules: int | None,
     as_json: bool,
+    **kafka_flags: Any,
 ) -> int:
     """Run the rules over files of events, or an export, with no Kafka, and print the commands. `-` is standard input.
 
     With --policy it prints that policy's commands, and then which of them are added, dropped or moved in time.
     So it does with --rules for an export, which shows what an upgrade would change.
+    With --from custom, the first FILE is the bridge's own; with no other, its live sources are read once.
     A bad line is reported with its number and skipped, and the exit status is then 1.
     """
     from trueup.audit.changes import Comparison
@@ -67,7 +70,9 @@ def command(
             )
         return _replay_export(export, replacement, rules, findings, as_json)
     rules = rules or NEWEST_RULES
-    timeline = ReplayInput(files, note, system, job_pattern, rules_of(rules))
+    timeline = ReplayInput(
+        files, note, system, job_pattern, rules_of(rules), showing(as_json), partial(find_kafka, kafka_flags)
+    )
     events = timeline.events(run_for=run_for or 0)
     if replacement is None:
         pipeline = Pipeline(rules=rules)

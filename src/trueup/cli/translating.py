@@ -1,12 +1,16 @@
 """The flags of the commands that can read another system's records."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from trueup.bridges.registry import bridge_names
 from trueup.cli.durations import duration
+from trueup.cli.options import data_dir_option, load_settings, setting
+
+if TYPE_CHECKING:
+    from trueup.bridges.sdk.live import KafkaCluster
 
 run_on_option = click.option(
     "--run-on",
@@ -15,6 +19,32 @@ run_on_option = click.option(
     callback=duration,
     help="Let time and syncs go on after the files end, to show what would stay wrong.",
 )
+
+
+def source_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add -b, -F and --data-dir to a command, which passes them to `find_kafka` only if it reads live topics."""
+    brokers = setting(
+        "-b", "--brokers", metavar="HOST:PORT,...", help="Where live topics are.  [default: trueup's]"
+    )
+    config = setting("-F", "--kafka-config", metavar="FILE", help="File of Kafka properties for them.")
+    return brokers(config(data_dir_option(function)))  # type: ignore[no-any-return]
+
+
+def find_kafka(flags: dict[str, Any]) -> "KafkaCluster | None":
+    from trueup.bridges.sdk.live import KafkaCluster
+    from trueup.client.service import hide_kafka_logs
+
+    hide_kafka_logs()
+    settings = load_settings(flags)
+    brokers = settings.find_brokers()
+    return KafkaCluster(brokers, settings.properties, settings.prefix) if brokers else None
+
+
+def showing(as_json: bool) -> Callable[[str], None]:
+    """Prints a record or its events, where it leaves JSON output whole."""
+    from trueup.messages import printable
+
+    return lambda line: click.echo(printable(line), err=as_json)
 
 
 def _needs_mesos(context: click.Context, _option: click.Parameter, given: str | None) -> str | None:

@@ -29,3 +29,10 @@ def open_database(path: Path | None, schema: str, version: int) -> sqlite3.Conne
         database.close()
         raise TrueupError(f"{path} has format {found}, and this trueup reads format {version}")
     return database
+
+
+def make_directory(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise TrueupError(f"cannot write in {path}: {error.strerror}") from None

@@ -6,12 +6,12 @@ from faust.types import TP
 
 from trueup.core import Effects
 from trueup.kafka import headers
+from trueup.kafka.letters import DeadLetter, wrapped
 from trueup.log.reading import signature_headers
 from trueup.log.shards import Shard
 from trueup.messages import Command, Finding, encode
 from trueup.messages.internal import ORIGIN_HEADER, Gate, SettledSync
 from trueup.worker.context import Context
-from trueup.worker.dead_letters import dead_letter
 from trueup.worker.faust.inbox import Fetched
 from trueup.worker.sending import Outgoing
 
@@ -69,8 +69,11 @@ class Outbox:
 
     def add_dead_letter(self, raw: Fetched, fault: str, source: TP | None = None) -> None:
         source = source or TP(self._context.source(self._shard.stage), self._shard.partition)
-        letter = dead_letter(source, raw, fault, self._stage_header, self._context.topics.dead_letter_bytes)
-        self._put(self.outputs, TP(self._topics.dead_letters, 0), letter)
+        letter = DeadLetter(
+            source.topic, source.partition, raw.offset, fault, raw.key, raw.value, raw.headers
+        )
+        record = wrapped(letter, self._context.topics.dead_letter_bytes, self._stage_header)
+        self._put(self.outputs, TP(self._topics.dead_letters, 0), record)
         self.dead_letters += 1
 
     def _publish(self, topic: str, message: Command | Finding, *notes: tuple[str, bytes]) -> None:

@@ -13,6 +13,7 @@ from faust.types import TP
 from trueup.core import Changes
 from trueup.core.inspect import RELAY_KEY, read_relay
 from trueup.errors import TrueupError
+from trueup.kafka.letters import size_of
 from trueup.kafka.topics import ensure_nodes_topic
 from trueup.log.changelog import Head
 from trueup.log.shards import CLUSTER
@@ -22,7 +23,6 @@ from trueup.store.shard_store import ShardStore
 from trueup.worker.admitting import Admitter
 from trueup.worker.asking import cancel
 from trueup.worker.context import Context
-from trueup.worker.dead_letters import size_of
 from trueup.worker.faust.inbox import Fetched
 from trueup.worker.outbox import Outbox
 from trueup.worker.processor import Processed

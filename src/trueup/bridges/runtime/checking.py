@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from trueup.bridges.runtime.judging import Verdict, judge
+from trueup.bridges.runtime.listing import list_once
 from trueup.bridges.runtime.reading import RecordReader
 from trueup.bridges.runtime.recording import Recording
 from trueup.bridges.runtime.sampling import without_sound_tasks
 from trueup.bridges.runtime.sending import now_millis
-from trueup.bridges.sdk import Bridge, Fields, Problem, SchedulerView, Summary, Translation, counted
+from trueup.bridges.sdk import Bridge, Problem, SchedulerView, Summary, Translation, counted
 from trueup.errors import TrueupError
 from trueup.files.opening import Source
-from trueup.messages import Command, Event, Finding, Intent, Job, Node, Status, Sync, printable
+from trueup.messages import Command, Event, Finding, Intent, Job, Node, Status, Sync
+
+if TYPE_CHECKING:
+    from trueup.bridges.sdk.live import KafkaCluster
 
 # What has no time of its own is taken to have been so for this much longer than the patience.
 _LONG_AGO = 86_400_000
+_CONFIRMED_AFTER = 60_000
 _REMEDIES = {
     "kill": "stop it on its node",
     "release": "let it start, since its predecessor has ended",
@@ -67,16 +72,15 @@ def check_files(
     return _report(translation, events, at or now_millis(), patience, reader.rejected)
 
 
-async def check_live(bridge: Bridge, patience: float, complain: Callable[[str], None]) -> Report:
-    system = bridge.system(None)
+async def check_live(
+    bridge: Bridge, patience: float, complain: Callable[[str], None], kafka: "KafkaCluster | None" = None
+) -> Report:
     # Whatever changes during a long listing is then too recent to count.
     began = now_millis()
-    async with system.connect(0, patience) as translation:
-        listing = _Listing(translation, lambda cause: complain(printable(f"{system.name}: {cause}")))
-        await system.list_all(listing)
-    events = [] if isinstance(translation, SchedulerView) else translation.take_events()
-    report = _report(translation, [(event, began) for event in events], began, patience, listing.rejected)
-    return report._replace(system=system.name)
+    listing = await list_once(bridge, kafka, patience, complain)
+    events = [] if isinstance(listing.translation, SchedulerView) else listing.events(began)
+    report = _report(listing.translation, events, began, patience, listing.rejected)
+    return report._replace(system=listing.system)
 
 
 def _apply_all(
@@ -89,31 +93,6 @@ def _apply_all(
         view.drop_events()
         if record.event is not None:
             yield record.event, record.time or view.now or None
-
-
-class _Listing:
-    def __init__(self, translation: Translation, complain: Callable[[str], None]) -> None:
-        self._translation, self._complain = translation, complain
-        self.rejected = 0
-
-    def listed(self, record: Fields) -> None:
-        for part in self._translation.read(record):
-            if isinstance(part, str):
-                self.unreadable(part)
-            else:
-                part.apply()
-        if isinstance(self._translation, SchedulerView):
-            self._translation.drop_events()
-
-    changed = listed
-
-    def unreadable(self, cause: str) -> None:
-        self.rejected += 1
-        self._translation.missed_a_record()
-        self._complain(cause)
-
-    def end_listing(self) -> None:
-        pass
 
 
 def _report(
@@ -134,6 +113,13 @@ def _report(
         events = sorted([*translation.dated_events(), *events], key=lambda each: each[1] or due - _LONG_AGO)
         timeline = [(event, time or due - _LONG_AGO) for event, time in events]
         verdict = ask_rules(without_sound_tasks(timeline, ask_rules) if from_view_alone else timeline)
+    elif translation.undated_is_old:
+        long_ago = min([due - _LONG_AGO, *(time for _, time in events if time)]) - 2 * _CONFIRMED_AFTER
+        events = sorted(events, key=lambda each: each[1] or long_ago)
+        timeline = [(event, long_ago) for event, time in events if not time]
+        # A job's own patience begins only when its doubt is confirmed.
+        timeline += [(sync, long_ago + _CONFIRMED_AFTER)] if sync and timeline else []
+        verdict = ask_rules([*timeline, *((event, time) for event, time in events if time)])
     else:
         verdict = ask_rules((event, time or now) for event, time in events)
 

@@ -108,7 +108,7 @@ class LiveBridge:
         self._told: Translation | None = None
         self._failures = 0
 
-    async def run(self, client: Client) -> None:
+    async def run(self, client: Client, reached: bool = False) -> None:
         """Once the system has been reached, losing it is only a gap."""
         complaint = None
         while True:
@@ -124,7 +124,7 @@ class LiveBridge:
             except ListAgain as reason:
                 log.info("%s; listing again", printable(str(reason)))
             except Gap as gap:
-                if self._told is None:
+                if self._told is None and not reached:
                     raise TrueupError(str(gap)) from None
                 if not self._failures or str(gap) != complaint:
                     complaint = str(gap)

@@ -1,9 +1,12 @@
 """What a bridge remembers over a restart: its last epoch, and the nodes that it told trueup of."""
 
+import asyncio
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Self
 
 from trueup.client.storage import claim, open_database
+from trueup.kafka.locks import is_held
 
 _SCHEMA = "CREATE TABLE nodes (name TEXT PRIMARY KEY); CREATE TABLE epoch (epoch INTEGER); INSERT INTO epoch VALUES (0)"
 
@@ -18,6 +21,12 @@ class NodeMemory:
         self.nodes: list[str] = [
             name for (name,) in self._database.execute("SELECT name FROM nodes ORDER BY 1")
         ]
+
+    @classmethod
+    async def when_free(cls, path: Path) -> Self:
+        while is_held(path.with_name(path.name + ".lock")):
+            await asyncio.sleep(0.2)
+        return cls(path)
 
     def keep(self, epoch: int, nodes: Iterable[str]) -> None:
         names = sorted(set(nodes))

@@ -7,10 +7,11 @@ from typing import NamedTuple, cast
 
 from pydantic import TypeAdapter
 
-from trueup.bridges.registry import BUILT_IN, bridge_for_files
+from trueup.bridges.registry import BUILT_IN, bridge_for_files, load_bridge
 from trueup.bridges.runtime.documents import Document, read_documents
 from trueup.bridges.sdk import Bridge, Fields, Translation, Update
 from trueup.bridges.sdk.translation import cause_of
+from trueup.errors import TrueupError
 from trueup.files.opening import Source, source_name
 from trueup.messages import Event, Sync, printable
 from trueup.messages.codec import EVENT_TYPES, read_fields
@@ -47,11 +48,23 @@ class FileRecord(NamedTuple):
         return all(update.listed for update in self.updates)
 
 
+def bridge_and_files(
+    system: str, job_pattern: str | None, sources: Iterable[Source]
+) -> tuple[Bridge, list[Source]]:
+    """The bridge that `--from NAME` stands for, and the files that are left once it has its own arguments."""
+    kind, files = load_bridge(system), list(sources)
+    if not (names := kind.arguments()):
+        return bridge_for_files(system, job_pattern), files
+    if len(files) < len(names):
+        raise TrueupError(f"--from {system} takes its {' and '.join(names)} first")
+    return kind(**dict(zip(names, files, strict=False))), files[len(names) :]
+
+
 class RecordReader:
     def __init__(self, bridge: Bridge, translation: Translation, complain: Callable[[str], None]) -> None:
         self._translation, self._complain = translation, complain
         self._read_text = bridge.read_text if bridge.reads_text() else None
-        self._prompt = bridge.prompt
+        self._prompt, self._label = bridge.prompt, bridge.label
         self.rejected = 0
         self.understood = 0
 
@@ -93,6 +106,7 @@ class RecordReader:
         place, fields = f"{name}:{document.place}", document.fields
         if fields is None:
             return FileRecord(place, [document.error or Update(listed=True)])
+        fields = self._label(name, fields)
         try:
             if isinstance(kind := fields.get("type"), str) and kind in EVENT_TYPES:
                 event = cast(Event, read_fields(fields))
@@ -124,4 +138,6 @@ def _wrong_kind(records: list[FileRecord], sample: Fields | None) -> FileRecord:
 
 
 def _reads(record: Fields, system: str) -> bool:
+    if load_bridge(system).arguments():
+        return False
     return any(isinstance(part, Update) for part in bridge_for_files(system).translation(0, 0).read(record))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from trueup.bridges.registry import DEFAULT_PATIENCE
 from trueup.bridges.runtime.reading import FileRecord, RecordReader
 from trueup.bridges.runtime.run_on import SYNC_EVERY, Beat, steps
 from trueup.bridges.sdk import Bridge
@@ -21,7 +20,7 @@ class Recording:
         bridge: Bridge,
         sources: Iterable[Source],
         complain: Callable[[str], None],
-        patience: float = DEFAULT_PATIENCE,
+        patience: float = Bridge.default_patience,
     ) -> None:
         self.translation, self._sources = bridge.translation(0, patience), sources
         self.reader = RecordReader(bridge, self.translation, complain)

@@ -1,22 +1,30 @@
 """What `trueup replay` and `trueup explain` feed to the rules."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from trueup.bridges.registry import bridge_for_files
+from trueup.bridges.runtime.listing import Listing, list_once
+from trueup.bridges.runtime.reading import bridge_and_files
 from trueup.bridges.runtime.recording import Recording
-from trueup.bridges.runtime.run_on import run_on
+from trueup.bridges.runtime.run_on import Beat, run_on
+from trueup.bridges.runtime.sending import now_millis
 from trueup.bridges.sdk import counted
 from trueup.files.opening import Source
 from trueup.files.timeline import Timeline
+from trueup.messages import Event, Tick
 from trueup.messages.internal import AnyEvent
 from trueup.messages.versions import NEWEST, Rules
+
+if TYPE_CHECKING:
+    from trueup.bridges.sdk.live import KafkaCluster
 
 # Files that begin with this many unreadable lines are of the wrong kind, and a pipe may never end.
 _MOST_HELD = 100
 
 
 class ReplayInput:
-    """Files of trueup's own events or, given a `system`, of that system's records."""
+    """Files of trueup's own events or, given a `system`, of that system's records. With none, it is listed."""
 
     def __init__(
         self,
@@ -25,13 +33,23 @@ class ReplayInput:
         system: str | None = None,
         job_pattern: str | None = None,
         rules: Rules = NEWEST,
+        show: Callable[[str], None] | None = None,
+        find_kafka: "Callable[[], KafkaCluster | None]" = lambda: None,
     ) -> None:
         self._rules = rules
-        self._timeline = (
-            _EventFiles(sources, complain, rules)
-            if system is None
-            else Recording(bridge_for_files(system, job_pattern), sources, complain)
-        )
+        self._timeline: _EventFiles | Recording | _Listed
+        if system is None:
+            self._timeline = _EventFiles(sources, complain, rules)
+        else:
+            bridge, files = bridge_and_files(system, job_pattern, sources)
+            bridge.show = show
+            if files:
+                self._timeline = Recording(bridge, files, complain, bridge.default_patience)
+            else:
+                kafka = find_kafka() if bridge.uses_kafka else None
+                self._timeline = _Listed(
+                    asyncio.run(list_once(bridge, kafka, bridge.default_patience, complain))
+                )
         self._lacked_sync = False
 
     @property
@@ -40,7 +58,7 @@ class ReplayInput:
 
     def events(self, run_for: float = 0) -> Iterator[tuple[AnyEvent, int]]:
         """Each event and its time, going on for `run_for` seconds after the files end."""
-        after = self._timeline.after_end if isinstance(self._timeline, Recording) else None
+        after = None if isinstance(self._timeline, _EventFiles) else self._timeline.after_end
         self._lacked_sync = bool(run_for)
         for event, time in run_on(self._timeline, round(run_for * 1000), after):
             self._lacked_sync &= event.type != "sync"
@@ -49,7 +67,7 @@ class ReplayInput:
 
     def closing_lines(self) -> list[str]:
         """What was read, so that silence is not taken for health."""
-        if isinstance(self._timeline, Recording):
+        if not isinstance(self._timeline, _EventFiles):
             summary = self._timeline.translation.summary()
             lines = [f"Read {summary}."]
             lines += [f"Could not check {what}." for what in summary.unchecked]
@@ -58,6 +76,23 @@ class ReplayInput:
         if self._lacked_sync:
             lines.append("--run-on had no sync to continue, so no command that waits for one could be given.")
         return lines
+
+
+class _Listed:
+    """What has no time of its own is seen now, and only then is there a sync."""
+
+    def __init__(self, listing: Listing) -> None:
+        self._listing, self.translation, self.rejected = listing, listing.translation, listing.rejected
+
+    def __iter__(self) -> Iterator[tuple[Event, int]]:
+        now = now_millis()
+        yield from sorted(
+            ((event, time or now) for event, time in self._listing.events(now)), key=lambda e: e[1]
+        )
+        yield self.translation.sync() if self.translation.complete else Tick(), now
+
+    def after_end(self, time: int, beat: Beat) -> list[Event]:
+        return [beat]
 
 
 class _EventFiles:

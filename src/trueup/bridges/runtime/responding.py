@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from trueup.bridges.runtime.live import Session
@@ -16,9 +17,9 @@ Show = Callable[[Command, str, str], None]
 """Takes a command, its result (`would`, `would refuse`, `done`, `refused` or `failed`), and the call or the reason."""
 
 
-def _is_for_bridge(command: Command) -> bool:
+def _is_for_bridge(session: Session, command: Command) -> bool:
     """To answer a witness's command would end its tries."""
-    return not command.witness
+    return not command.witness and session.system.takes(command)
 
 
 class DryRun:
@@ -34,7 +35,7 @@ class DryRun:
             async for batch in reader.batches():
                 now = time.time()
                 commands = filter(None, (read_command(record.value) for record in batch))
-                for command in filter(_is_for_bridge, commands):
+                for command in filter(partial(_is_for_bridge, session), commands):
                     if command.expires.timestamp() >= now and (command.id, command.try_) not in self._shown:
                         await self._show_plan(session, command)
                         self._shown[command.id, command.try_] = command.expires.timestamp()
@@ -60,7 +61,9 @@ class Applier:
 
     async def __call__(self, session: Session) -> None:
         await session.client.serve(
-            lambda command: self._apply(session, command), only=_is_for_bridge, ledger=self._ledger
+            lambda command: self._apply(session, command),
+            only=partial(_is_for_bridge, session),
+            ledger=self._ledger,
         )
 
     async def _apply(self, session: Session, command: Command) -> None:

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 
-from trueup.bridges.registry import DEFAULT_PATIENCE, bridge_for_files
-from trueup.bridges.runtime.reading import RecordReader
+from trueup.bridges.runtime.reading import RecordReader, bridge_and_files
 from trueup.bridges.runtime.run_on import SYNC_EVERY
 from trueup.files.opening import Source
 from trueup.messages import Event
@@ -22,8 +21,8 @@ def send_translated(
     complain: Callable[[str], None],
 ) -> int:
     """Returns how many records were rejected. Only a record prompts a sync: a silent pipe may be a broken one."""
-    bridge = bridge_for_files(system, job_pattern)
-    translation = bridge.translation(now_millis(), DEFAULT_PATIENCE)
+    bridge, sources = bridge_and_files(system, job_pattern, sources)
+    translation = bridge.translation(now_millis(), bridge.default_patience)
     reader, next_sync = RecordReader(bridge, translation, complain), now_millis() + SYNC_EVERY
     for record in reader.records(sources):
         translation.advance(now_millis())

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import click
@@ -18,12 +18,18 @@ if TYPE_CHECKING:
 class Bridge(ABC):
     """One kind of system. The docstring of a subclass is its help, and its constructor receives its `options`.
 
-    Every argument of the constructor needs a default, since `--from NAME` gives none.
+    `--from NAME` gives only the `click.Argument`s, from its first files, so every other option needs a default.
     """
 
     options: ClassVar[Sequence[click.Parameter]] = ()
     can_apply: ClassVar[bool] = False
     """Whether `trueup bridge NAME` takes --apply."""
+    default_patience: ClassVar[float] = 120.0
+    uses_kafka: ClassVar[bool] = False
+    """Whether `check` and `replay` give `system` trueup's Kafka, where there is one."""
+    shows_records: ClassVar[bool] = False
+    """Whether `check` and `replay` set `show`, to print each record beside its events."""
+    show: Callable[[str], None] | None = None
     prompt: ClassVar[re.Pattern[str] | None] = None
     """Matches a shell's prompt in a paste, if a line of the system's own text could be mistaken for one."""
 
@@ -38,6 +44,18 @@ class Bridge(ABC):
     def read_text(self, lines: Iterable[str]) -> Iterable[Fields]:
         """Override this if the system prints text of its own. It then gets each file that is not JSON."""
         raise NotImplementedError
+
+    def label(self, file: str, record: Fields) -> Fields:
+        """Override this if a record's meaning depends on the name of its file."""
+        return record
+
+    @classmethod
+    def arguments(cls) -> list[str]:
+        return [
+            each.name
+            for each in cls.options
+            if isinstance(each, click.Argument) and each.required and each.name
+        ]
 
     @classmethod
     def is_live(cls) -> bool:

@@ -87,6 +87,10 @@ class System(ABC):
         self._next_poll = clock() + self.poll_seconds
         return True
 
+    def takes(self, command: Command) -> bool:
+        """With False, the command is left unanswered, for another receiver."""
+        return True
+
     async def plan(self, command: Command) -> Plan:
         """Check a command against the system's present records, changing nothing. Raises `Refused`."""
         raise Refused(f"the bridge makes no calls to {self.name}")

@@ -1,12 +1,13 @@
 """Helpers for a system that publishes its records to Kafka."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
 from trueup.bridges.sdk.records import Fields
@@ -25,6 +26,8 @@ class KafkaCluster:
     brokers: str
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Under kcat's names."""
+    prefix: str = "trueup"
+    """Of trueup's own topics, for naming a consumer group."""
 
     @classmethod
     def with_file(cls, brokers: str, path: Path) -> Self:
@@ -33,6 +36,41 @@ class KafkaCluster:
             # It is not quoted, since it may be a property with a secret.
             raise TrueupError("Kafka properties must be in a file that exists")
         return cls(brokers, parse_properties(read_text(path).split("\n"), str(path)))
+
+    def check(self) -> None:
+        """Raises TrueupError for a wrong address or property."""
+        self._connection()
+
+    def consumer(self, **options: Any) -> AbstractAsyncContextManager[AIOKafkaConsumer]:
+        """It reads committed records, and commits no offset unless told to."""
+        return self._opened(self._connection().consumer(**options))
+
+    def producer(self, **options: Any) -> AbstractAsyncContextManager[AIOKafkaProducer]:
+        return self._opened(self._connection().producer(**options))
+
+    def admin(self) -> AbstractAsyncContextManager[AIOKafkaAdminClient]:
+        return self._opened(self._connection().admin())
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        """Turns aiokafka's failures into a `Gap`."""
+        try:
+            yield
+        except KafkaError as error:
+            raise Gap(f"Kafka at {self.brokers}: {error}") from None
+
+    def _connection(self) -> Connection:
+        return Connection(self.brokers, properties=self.properties)
+
+    @asynccontextmanager
+    async def _opened(self, opening: AbstractAsyncContextManager[Any]) -> AsyncIterator[Any]:
+        with self.reaching():
+            async with AsyncExitStack() as stack:
+                try:
+                    client = await stack.enter_async_context(opening)
+                except TrueupError as error:
+                    raise Gap(str(error)) from None
+                yield client
 
 
 class TopicReader:

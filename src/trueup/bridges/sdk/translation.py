@@ -27,6 +27,9 @@ class Update(NamedTuple):
 
 
 class Translation(ABC):
+    undated_is_old = False
+    """Whether `check` takes an event with no time to have been so for long, rather than to have just happened."""
+
     def __init__(self, epoch: int) -> None:
         self.epoch = epoch
         self.now = 0
