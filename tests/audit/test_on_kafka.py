@@ -206,6 +206,17 @@ async def test_after_the_journals_start_is_deleted_it_begins_from_a_checkpoint(r
     too_early, _ = await audit_now(connection, since=began)
     assert (too_early["verdict"], too_early["from"]) == ("incomplete", summary["from"])
 
+    async def report(since):
+        return orjson.loads(
+            (await asyncio.to_thread(cli, "report", *flags(connection), "--json", "--since", since))[1]
+        )
+
+    week, lately = await report("7d"), await report(middle)
+    assert (week["expired"], week["complete"], week["from"]) == (True, False, summary["from"])
+    assert week["caveats"][0].startswith("The topics no longer reach back before")
+    assert (lately["complete"], lately["commands"]["sent"]) == (True, len(carried + new))
+    assert week["commands"]["sent"] == len(carried + new)
+
     await asyncio.to_thread(cli, "export", *flags(connection), "log.jsonl")
     _, story, _ = cli("explain", "carried7", "log.jsonl")
     assert "At the checkpoint, carried7 is running on n1; the scheduler has it running" in story
@@ -219,6 +230,7 @@ async def test_after_the_journals_start_is_deleted_it_begins_from_a_checkpoint(r
     assert counts((await audit_now(connection))[0]) == [sent, 0, 1, 0]
     await delete_before(connection, topics.checkpoints, {1: -1})
     assert (await audit_now(connection))[0]["gaps"][0].startswith("events-1 is not checked")
+    assert (await report("7d"))["gaps"][0].startswith("events-1 is left out")
 
 
 async def test_events_that_no_worker_has_read_are_not_clean(rig):

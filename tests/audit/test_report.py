@@ -107,6 +107,7 @@ def test_a_withheld_command_that_is_sent_later_counts_as_sent(report):
 def test_a_kill_that_would_have_been_wrong_is_named_and_is_no_orphan(report):
     found = report([shadow(), (10, status("web", "late")), (100, intent("web", "late")), *CLOCK])
     assert [each["task"] for each in found["wanted_after_all"]["listed"]] == ["late"]
+    assert found["headline"].endswith("1 task was due to be killed, and later found running and wanted.")
     assert found["orphans"]["tasks"] == 0
 
 

@@ -7,6 +7,7 @@ import click
 
 from trueup.cli.operating import say, say_json
 from trueup.cli.options import Settings, kafka_options
+from trueup.cli.span_options import span_options
 from trueup.cli.tones import Tone
 
 if TYPE_CHECKING:
@@ -16,14 +17,8 @@ _TONES: dict[str, Tone] = {"clean": "good", "incomplete": "warning", "difference
 
 
 @click.command("audit", short_help="Replay the log, and compare it with what was published.")
-@click.argument("export", required=False)
-@click.option("--since", metavar="WHEN", help="A time such as 2026-01-31T09:00Z, or a duration such as 2h.")
-@click.option("--until", metavar="WHEN", help="Likewise. A time with no zone is UTC.")
-@click.option("--job", metavar="GLOB", help="Count only these jobs' commands and findings.")
+@span_options
 @click.option("--policy", metavar="FILE", help="Also show what this policy would have done differently.")
-@click.option(
-    "--html", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help="Write a report."
-)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines; the last is the summary.")
 @kafka_options
 def command(

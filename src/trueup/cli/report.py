@@ -6,16 +6,11 @@ import click
 
 from trueup.cli.operating import say, say_json
 from trueup.cli.options import Settings, kafka_options
+from trueup.cli.span_options import span_options
 
 
 @click.command("report", short_help="Say what drifted, and what trueup did or would have done.")
-@click.argument("export", required=False)
-@click.option("--since", metavar="WHEN", help="A duration such as 7d, or a time such as 2026-01-31T09:00Z.")
-@click.option("--until", metavar="WHEN", help="Likewise. A time with no zone is UTC.")
-@click.option("--job", metavar="GLOB", help="Count only these jobs.")
-@click.option(
-    "--html", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page."
-)
+@span_options
 @click.option("--json", "as_json", is_flag=True, help="Print the report as one line of JSON.")
 @kafka_options
 def command(

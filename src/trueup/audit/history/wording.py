@@ -59,6 +59,8 @@ def headline(report: Json, sent: str | None = None) -> str:
     deeds = [sent or f"trueup sent {_with_fate(commands, 'sent') or 'no correction'}"]
     if would := _with_fate(commands, "would_send"):
         deeds.append(f"Had it been enforcing, it would {'also ' * bool(commands['sent'])}have sent {would}")
+    if wanted := report["wanted_after_all"]["count"]:
+        deeds.append(f"{_were(wanted, 'task')} due to be killed, and later found running and wanted")
     return f"{span}, {what}. {'. '.join(deeds)}."
 
 
@@ -131,10 +133,7 @@ def _commands(report: Json) -> Iterator[str]:
         still = commands["still_withheld"]
         yield f"Of the {withheld:,} that it did not send, {_were(still)} still called for at the end."
     if wanted := report["wanted_after_all"]["count"]:
-        yield (
-            f"{_were(wanted, 'task')} due to be killed, and later found running and wanted. "
-            "Look into each with `trueup explain` before you let trueup kill."
-        )
+        yield f"{_were(wanted, 'task')} wanted after all. Look into that with `trueup explain` before trueup kills."
     elif any(each["action"] == "kill" and each["would_send"] for each in commands["by_reason"]):
         yield "No task that it would have killed was later found running and wanted."
     if asked := sum(probes.values()):
