@@ -15,6 +15,7 @@ DEFAULT_PATIENCE = 120.0
 BUILT_IN = {
     "nomad": "trueup.bridges.nomad.bridge:NomadBridge",
     "kubernetes": "trueup.bridges.kubernetes.bridge:KubernetesBridge",
+    "slurm": "trueup.bridges.slurm.bridge:SlurmBridge",
     "mesos": "trueup.bridges.mesos.bridge:MesosBridge",
     "arvados": "trueup.bridges.arvados.bridge:ArvadosBridge",
     "helios": "trueup.bridges.helios.bridge:HeliosBridge",
