@@ -48,6 +48,8 @@ class Rules:
     """A second, different outcome gives a finding."""
     replaced_alive: bool = _since(2)
     """A live attempt that a higher one replaces gives a finding, and follows `superseded`."""
+    adopted_yields: bool = _since(2)
+    """A task that is being adopted is surplus before any that has a record."""
     forget_exempt: bool = _since(2)
     """An exempt attempt is forgotten once it is over."""
     forget_slots: bool = _since(2)

@@ -49,9 +49,8 @@ def refresh_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
         attempt.adopted = False
     state.table.save(attempt)
     role, needs_slot = (None, False) if job.count is None else _assign_slot(state, job, attempt, node_state)
-    _apply_contribution(
-        state, job, attempt, _contribution(job, attempt, settings, node_state, role, needs_slot)
-    )
+    health = counts.health(attempt, node_state, state.rules) if role == ACTIVE else HEALTHY
+    _apply_contribution(state, job, attempt, _contribution(job, attempt, settings, health, role, needs_slot))
     sightings.review_sightings(state, job, attempt.task)
 
 
@@ -146,7 +145,7 @@ def _contribution(
     job: Job,
     attempt: Attempt,
     settings: Settings,
-    node_state: NodeState | None,
+    health: int,
     role: Role | None,
     needs_slot: bool,
 ) -> Contribution:
@@ -164,7 +163,6 @@ def _contribution(
     may_be_running = settings.at_most_one and (attempt.zombie or evidence.may_be_running(attempt, settings))
     in_slot = job.count is not None and attempt.slot is not None and (role is not None or may_be_running)
     slot = attempt.slot if in_slot else None
-    health = counts.health(attempt, node_state) if role == ACTIVE else HEALTHY
     # By position, which is several times as quick as by name.
     return Contribution(
         alive, unknown, in_use, takes_room, adoptable, successor, needs_slot, wanted_on, slot, role, health,

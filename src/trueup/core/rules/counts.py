@@ -11,6 +11,7 @@ from trueup.core.settings import Settings, doubled
 from trueup.core.state.attempts import ACTIVE, DOUBTFUL, HEALTHY, LEFT_ALONE, TO_REPLACE, Attempt, Role
 from trueup.core.state.jobs import EMPTY, Job, Slot
 from trueup.messages.fields import NodeState
+from trueup.messages.versions import Rules
 
 
 def role(job: Job, attempt: Attempt, node_state: NodeState | None) -> Role | None:
@@ -31,9 +32,10 @@ def completes_its_slot(job: Job, attempt: Attempt) -> bool:
     return completed and attempt.want is not None and not attempt.job_deleted
 
 
-def health(attempt: Attempt, node_state: NodeState | None) -> int:
+def health(attempt: Attempt, node_state: NodeState | None, rules: Rules) -> int:
     """Attempts that are left alone are surplus first: they get no command, so nothing healthy dies for them."""
-    if attempt.left_alone:
+    # Nor may a recorded task die for one whose adoption the scheduler has yet to carry out.
+    if attempt.left_alone or (attempt.adopted and rules.adopted_yields):
         return LEFT_ALONE
     running = attempt.found == "alive" and attempt.state != "pending"
     return HEALTHY if running and node_state not in ("unknown", "down") else DOUBTFUL
