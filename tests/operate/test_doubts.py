@@ -19,7 +19,9 @@ from trueup.operate.state import State
 def status_after(pipeline, edit=lambda value: value):
     """As if the pipeline's rows had come from changelogs."""
     shards = {Shard("cluster", 0): pipeline.cluster, Shard("events", 0): pipeline.journal[0]}
-    state = State(SimpleNamespace(shards=[*shards], changelog=lambda shard: TopicPartition(*shard)), None)
+    link = SimpleNamespace(shards=[*shards], changelog=lambda shard: TopicPartition(*shard))
+    link.shard_of = lambda _: Shard("events", 0)
+    state = State(link, None)
     headers = format_headers(NEWEST_FORMAT)
     for shard, memory in shards.items():
         memory.flush()
