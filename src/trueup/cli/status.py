@@ -80,6 +80,8 @@ def _say_summary(status: dict[str, Any]) -> None:
     say(f"Rules      {_rules(status['rules'])}")
     say(f"Last sync  {synced}" + ("" if sync["required"] else " (ticks serve as syncs)"))
     say(f"Nodes      {counts(status['nodes']) or 'none'}")
+    if status["witnesses"]:
+        say(f"Witnesses  {counts(status['witnesses'])}")
     say(
         f"Jobs       {status['jobs']:,}, of which {status['jobs_astray']:,} drifted"
         + (f", {aside:,} set aside" if aside else "")

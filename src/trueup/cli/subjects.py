@@ -54,6 +54,8 @@ def _say_node(status: Json) -> None:
     state = f"{status['state']} since {when(status['since'])}" if status["state"] else "named only by tasks"
     say(f"Node       {status['node']}, {state}", None if status["state"] in ("up", "draining") else "warning")
     say(f"Heartbeat  {when(status['heard']) if status['heard'] else 'it sends none'}")
+    if witness := status["witness"]:
+        say(f"Witness    {witness['state']}, last heard {when(witness['heard'])}")
     if status["labels"]:
         say("Labels     " + ", ".join(f"{name}={value}" for name, value in status["labels"].items()))
     say(f"Tasks      {counts(status['verdicts']) or 'none'}")

@@ -16,8 +16,10 @@ from trueup.core.inspect import (
     JobView,
     NodeView,
     ShardSummary,
+    SightingView,
     TaskView,
     View,
+    WitnessView,
     drift_of,
     read_view,
     tally_of,
@@ -45,6 +47,7 @@ class State:
     def __init__(self, link: Link, tail: Tail) -> None:
         self.shards = {shard: ChangelogReader(shard, link.changelog(shard).topic) for shard in link.shards}
         self.nodes: dict[str, NodeView] = {}
+        self.witnesses: dict[str, WitnessView] = {}
         self.jobs: dict[str, JobView] = {}
         self.tasks: dict[bytes, TaskView] = {}
         self.drifted: dict[bytes, TaskView] = {}
@@ -125,12 +128,19 @@ class State:
                 del self.jobs[old.job]
             elif isinstance(old, NodeView):
                 del self.nodes[old.node]
+            elif isinstance(old, WitnessView):
+                del self.witnesses[old.node]
         if view is None:
             return
         if isinstance(view, JobView):
             self.jobs[view.job] = view
         elif isinstance(view, NodeView):
             self.nodes[view.node] = view
+        elif isinstance(view, WitnessView):
+            self.witnesses[view.node] = view
+        elif isinstance(view, SightingView):
+            if view.drift_since is None:
+                return
         elif not (tally_of(view) or view.commands or view.holds or getattr(view, "gave_up", False)):
             return
         if isinstance(view, TaskView):

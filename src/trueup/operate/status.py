@@ -96,6 +96,7 @@ def status_of(state: State, kafka: KafkaFacts, most: int = _MOST_LISTED) -> Json
         },
         "stale": dict(sum((Counter(each.stale) for each in health.values()), Counter[str]())),
         "nodes": {name: states[name] for name in get_args(NodeState)},
+        "witnesses": dict(Counter(witness.state for witness in state.witnesses.values())),
         "jobs": len(drifts),
         "jobs_set_aside": sum(each.set_aside for each in health.values()),
         "tasks": Drift(*map(sum, zip(*drifts.values(), strict=True)))._asdict(),

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from trueup.audit.explain import targets, wording
+from msgspec import structs
+
+from trueup.audit.explain import targets, witnessing, wording
 from trueup.audit.explain.story import Target
 from trueup.audit.scope import exact_stamp
-from trueup.core.inspect import Drift, JobView, PlacementView, SlotView, TaskView, View
+from trueup.core.inspect import Drift, JobView, PlacementView, SightingView, SlotView, TaskView, View
 from trueup.errors import TrueupError
 from trueup.messages.text import clipped
 from trueup.operate.state import State
@@ -21,7 +23,7 @@ _NEVER = 2**63
 
 def find_subject(state: State, what: str, job: str | None = None, *, node: bool = False) -> Target:
     """As `explain` reads a name."""
-    views = chain(state.jobs.values(), state.tasks.values(), state.nodes.values())
+    views = state.views()
     if target := targets.find(what, job, ((each.job, each.task, each.node) for each in views), node=node):
         return target
     kind = "node" if node else "job, unfinished task or node" if job is None else "unfinished task"
@@ -55,12 +57,12 @@ def subject_status(state: State, target: Target, most: int) -> Json:
 
 def drifted_tasks(state: State, most: int) -> list[Json]:
     """Those that trueup has been at for longest come first. An empty slot or place counts as a missing task."""
-    return _first(state, chain(state.drifted.values(), filter(_is_empty, state.views(tasks=False))), most)
+    return _first(state, chain(state.drifted.values(), filter(verdict_of, state.views(tasks=False))), most)
 
 
 def node_json(state: State, name: str) -> Json:
     """Its state is None if only tasks name it."""
-    node, clock = state.nodes.get(name), state.cluster.broker_time
+    node, witness, clock = state.nodes.get(name), state.witnesses.get(name), state.cluster.broker_time
     return {
         "node": name,
         "state": node and node.state,
@@ -68,6 +70,13 @@ def node_json(state: State, name: str) -> Json:
         "heard": exact_stamp(clock(node.heard_at)) if node and node.heard_at else None,
         "labels": node.labels if node else {},
         "alive": state.alive_on[name],
+        "witness": witness
+        and {
+            "state": witness.state,
+            "obeys": witness.obeys,
+            "heard": exact_stamp(clock(witness.heard_at)),
+            "known": witnessing.known_of_witness(witness),
+        },
     }
 
 
@@ -84,15 +93,23 @@ def row_json(state: State, view: View) -> Json:
         "verdict": verdict_of(view),
         "want": getattr(view, "want", None),
         "state": getattr(view, "state", None),
-        "known": wording.known_of(view)
-        if isinstance(view, TaskView)
-        else f"{wording.name_of(view)} is empty",
+        "known": _known(view),
+        "resources": structs.asdict(view.resources) if isinstance(view, SightingView) else None,
         "since": None if since == _NEVER else exact_stamp(state.summary_of(view.job).broker_time(since)),
         **_pending(state, view),
     }
 
 
+def _known(view: View) -> str:
+    if isinstance(view, SightingView):
+        return witnessing.known_of_sighting(view)
+    return wording.known_of(view) if isinstance(view, TaskView) else f"{wording.name_of(view)} is empty"
+
+
 def verdict_of(view: View) -> str | None:
+    if isinstance(view, SightingView):
+        # If its attempt counts as the drift, this row is still the one that has the kill.
+        return view.trouble or "unwanted"
     return view.verdict if isinstance(view, TaskView) else "missing" if _is_empty(view) else None
 
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import islice
 
-from trueup.audit.explain import wording
+from trueup.audit.explain import witnessing, wording
 from trueup.audit.explain.story import Target
 from trueup.audit.scope import stamp
 from trueup.core import Stage, Store
@@ -15,9 +14,11 @@ from trueup.core.inspect import (
     Outlook,
     Selection,
     ShardSummary,
+    SightingView,
     SlotView,
     SyncWait,
     TaskView,
+    WitnessView,
     outlooks,
 )
 from trueup.messages import Command
@@ -36,8 +37,10 @@ def describe(target: Target, stage: Stage, store: Store, cluster: Cluster) -> li
     shard, in_full = ShardSummary.following(stage), target.task is not None
     node = cache(lambda name: next(outlooks(*cluster(), Selection(node=name)), None))
     lines: list[str] = []
-    more, awaits_sync = 0, False
-    for outlook in islice(outlooks(stage, store, target.selection), _MOST_ATTEMPTS if in_full else None):
+    more, attempts, awaits_sync = 0, 0, False
+    for outlook in outlooks(stage, store, target.selection):
+        if in_full and isinstance(outlook.view, TaskView) and (attempts := attempts + 1) > _MOST_ATTEMPTS:
+            continue
         awaits_sync |= bool(outlook.syncs)
         for line in _lines(outlook, shard, node, in_full):
             if len(lines) < _MOST_LINES:
@@ -80,6 +83,12 @@ def _lines(
             yield f"It was last heard at {stamp(shard.broker_time(view.heard_at))}."
         if view.state == "unknown":
             yield f"{_silence(outlook)}."
+    elif isinstance(view, WitnessView):
+        known = witnessing.known_of_witness(view)
+        yield f"T{known[1:]}. It last spoke at {stamp(shard.broker_time(view.heard_at))}."
+    elif isinstance(view, SightingView):
+        if in_full or view.fault:
+            yield from _sighting(view)
     elif isinstance(view, SlotView) and view.gave_up:
         yield f"{who} stays empty: it has failed `max_attempts` times."
     elif isinstance(view, SlotView) and view.failures_in_a_row:
@@ -89,9 +98,29 @@ def _lines(
             waits.append(f"Its node {view.node} is silent. {_silence(node(view.node))}.")
         if in_full or waits or (view.is_alive and view.verdict != "agreed"):
             yield f"{wording.known_of(view)}."
-            if view.found in ("alive", "unseen") and all(each.action != "kill" for each in view.commands):
+            if view.witnessed == "absent":
+                yield f"No witness sees {who}. It is a ghost if a look and a sync after `grace` leave that so."
+            elif view.found in ("alive", "unseen") and not _is_being_killed(view):
                 yield f"{who} is not being killed: {_why_not_killed(view, outlook)}."
     yield from waits
+
+
+def _is_being_killed(task: TaskView) -> bool:
+    return task.witnessed == "condemned" or any(each.action == "kill" for each in task.commands)
+
+
+def _sighting(view: SightingView) -> Iterator[str]:
+    held = witnessing.held(view.resources)
+    yield f"T{witnessing.known_of_sighting(view)[1:]}." + (f" It holds {held}." if held else "")
+    if not view.fault or view.commands:
+        return
+    if view.reason is None:
+        yield "No copy is killed without proof of which the scheduler owns."
+    elif view.drift_since is None:
+        yield "It is killed if a look and a sync find it so after `grace` and the scheduler's `patience`."
+    else:
+        setting = "unknown" if view.reason == "unknown_task" else "superseded"
+        yield f"It is not being killed: `{setting}` is report for this job."
 
 
 def _command(command: CommandView, outlook: Outlook, shard: ShardSummary) -> str:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from trueup.audit.explain import wording
+from trueup.audit.explain import witnessing, wording
 from trueup.audit.explain.story import CommandStory, Step, Target, Try
 from trueup.audit.scope import stamp
 from trueup.core import Effects, Record, Stage
@@ -12,8 +12,10 @@ from trueup.core.inspect import (
     Doubt,
     NodeView,
     ShardSummary,
+    SightingView,
     TaskView,
     View,
+    WitnessView,
     settings_of_hold,
     settings_of_try,
 )
@@ -132,10 +134,11 @@ class Narrator:
             self._seen[key] = after
         elif before is _NOTHING_SEEN:
             return []
-        if isinstance(row, TaskView) and self._target.task:
+        if isinstance(row, TaskView | SightingView) and self._target.task:
             self._node = row.node
         if after.known != before.known:
-            self._tell("known", f"Known: {after.known}" if exists else f"{who} is forgotten, being long over")
+            gone = "no longer seen" if isinstance(row, SightingView) else "forgotten, being long over"
+            self._tell("known", f"Known: {after.known}" if exists else f"{who} is {gone}")
         self._see_doubts(who, before.doubts, after.doubts)
         self._see_holds(row, before)
         return [each for each in before.commands if each not in after.commands]
@@ -215,6 +218,8 @@ class Narrator:
             return "node" if event.type == "node" and event.node == target.node else None
         if event.type == "node_report":
             return (event.type, event.node) if event.node == self._node and event.tasks is None else None
+        if event.type == "witness_report":
+            return (event.type, event.node) if event.node == self._node and not event.looked else None
         if event.type in ("job", "damaged_job", "reset"):
             return "job" if event.job == target.job else None
         if event.type in ("group", "damaged_group"):
@@ -263,6 +268,10 @@ def _seen_of(row: View) -> _Seen:
     known = wording.known_of(row) if isinstance(row, TaskView) else ""
     if isinstance(row, NodeView) and row.state:
         known = f"{row.node} is {wording.node_state(row.state)}"
+    elif isinstance(row, WitnessView):
+        known = witnessing.known_of_witness(row)
+    elif isinstance(row, SightingView):
+        known = witnessing.known_of_sighting(row)
     return _Seen(
         known, {each.name: each for each in row.doubts}, {each.id: each.held_by for each in row.commands}
     )

@@ -98,6 +98,11 @@ def explain_events(
         found = _with_id((output for event, time in events() for output in plain.feed(event, time)), what)
     target = found or targets.find(what, job, targets.names_in(event for event, _ in events()), node=node)
     if target is None:
+        # What a witness sees gets its names from the rules, if it has no record.
+        plain = Pipeline(rules=rules)
+        outputs = (output for event, time in events() for output in plain.feed(event, time))
+        target = targets.find(what, job, ((each.job, each.task, None) for each in outputs), node=node)
+    if target is None:
         raise targets.not_found(what, job, node)
 
     pipeline = Pipeline(shard=_CopiedShard, rules=rules)

@@ -4,7 +4,8 @@ from typing import cast
 
 import orjson
 
-from trueup.core.inspect import JobView, PlacementView, SlotView, TaskView, View
+from trueup.audit.explain import witnessing
+from trueup.core.inspect import JobView, PlacementView, SightingView, SlotView, TaskView, View, WitnessView
 from trueup.messages import (
     Ack,
     Finding,
@@ -37,6 +38,8 @@ _DOUBTS = {
     "not_assigned": "it is alive, but the scheduler has it only queued",
     "surplus": "its job seems not to need it for its count",
     "not_in_group": "its group seems no longer to want it there",
+    "orphan": "a witness sees it, but the scheduler does not want it there",
+    "extra_copy": "a witness sees a copy that the scheduler may not own",
     "no_predecessor": "the task that it waits for seems never to have run",
     "stopping_and_ended": "it has ended, but the scheduler still has it stopping",
     "completed": "it has completed, but the scheduler still wants it",
@@ -88,6 +91,10 @@ def doubt_of(name: str) -> str:
 def name_of(view: View) -> str:
     if isinstance(view, TaskView):
         return task_name(view.task, view.attempt)
+    if isinstance(view, SightingView):
+        return f"{view.task} on {view.node}"
+    if isinstance(view, WitnessView):
+        return f"the witness on {view.node}"
     if isinstance(view, SlotView):
         return f"slot {view.slot}"
     if isinstance(view, PlacementView):
@@ -102,7 +109,9 @@ def task_name(task: str, attempt: int | None) -> str:
 def known_of(attempt: TaskView) -> str:
     on_node = f" on {attempt.node}" if attempt.node else ""
     if attempt.found == "alive":
-        found = f"is {attempt.state}{on_node}"
+        found = f"is {attempt.state or 'seen by the witness'}{on_node}"
+    elif attempt.witnessed == "ghost":
+        found = f"is a ghost: no witness sees any of it{on_node}"
     elif attempt.found == "ended":
         found = f"has ended {attempt.state}" + (f", yet is reported alive{on_node}" if attempt.zombie else "")
     elif attempt.found == "lost":
@@ -120,6 +129,8 @@ def known_of(attempt: TaskView) -> str:
 
 def tell(event: AnyEvent, job: str | None, task: str | None) -> str:
     """An event, as it bears on that task."""
+    if told := witnessing.tell(event):
+        return told
     match event:
         case Intent():
             details = _details(node=event.node, slot=event.slot, after=event.after, outcome=event.outcome)

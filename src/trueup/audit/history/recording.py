@@ -12,6 +12,8 @@ from trueup.audit.scratch import Database
 from trueup.core import Effects, Record
 from trueup.core.inspect import (
     WATCHING_HOLDS,
+    Resources,
+    SightingView,
     TaskView,
     View,
     WatchedTable,
@@ -93,6 +95,7 @@ class _Watch:
         self._stretches: dict[bytes, Stretch] = {}
         self._withheld: dict[bytes, dict[str, Withheld]] = {}
         self._stuck: dict[bytes, View] = {}
+        self._holding: dict[bytes, tuple[int, Resources]] = {}
 
     def observe(self, replay: ShardReplay, record: Record, effects: Effects) -> None:
         touched = cast(WatchedTable, replay.table).take_touched()
@@ -109,14 +112,20 @@ class _Watch:
     def see(self, replay: ShardReplay, key: bytes, view: View, time: int, *, exists: bool) -> None:
         if not self._scope.has_job(view.job):
             return
+        began = time
+        if isinstance(view, SightingView):
+            # It is known to be drift only some time after it became so.
+            is_drift = exists and view.drift_since is not None
+            began = replay.summary.broker_time(view.drift_since or 0) if is_drift else time
+            self._measure(key, began, time, view.resources if is_drift else None)
         kind, stretch = trouble_of(view) if exists else None, self._stretches.get(key)
         if stretch is not None and stretch.kind != kind:
-            wanted = exists and isinstance(view, TaskView) and view.verdict == "agreed"
+            wanted = exists and isinstance(view, TaskView | SightingView) and view.verdict == "agreed"
             self._end(key, time, "wanted" if wanted else "over")
             stretch = None
         if stretch is None and kind is not None:
             grace = replay.summary.settings().grace
-            stretch = self._stretches[key] = Stretch(kind, view, time, max(time, self._since), grace)
+            stretch = self._stretches[key] = Stretch(kind, view, began, max(began, self._since), grace)
         if view.commands or key in self._withheld or key in self._stuck:
             self._see_commands(replay, key, view, time, exists)
         if stretch is not None:
@@ -125,12 +134,24 @@ class _Watch:
     def finish(self) -> None:
         for key in list(self._stretches):
             self._end(key, self.time, "ongoing")
+        for key in list(self._holding):
+            self._measure(key, self.time, self.time, None)
         for commands in self._withheld.values():
             for each in commands.values():
                 self._close(each, self.time, still=True)
         for view in self._stuck.values():
             for command in (each for each in view.commands if each.state == "stuck"):
                 self._database.insert("still_stuck", command.id)
+
+    def _measure(self, key: bytes, began: int, time: int, resources: Resources | None) -> None:
+        start, held = self._holding.pop(key, (began, None))
+        if held is not None and held != resources:
+            if time > self._since:
+                amounts = held.cpus, held.memory, len(held.gpus) or None
+                self._database.insert("measured", key, max(start, self._since), time, *amounts)
+            start = time
+        if resources is not None:
+            self._holding[key] = start, resources
 
     def _see_commands(self, replay: ShardReplay, key: bytes, view: View, time: int, exists: bool) -> None:
         before, after = self._withheld.pop(key, {}), {}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from trueup.core.inspect import CommandView, NodeView, PlacementView, SlotView, TaskView, View
+from trueup.core.inspect import CommandView, NodeView, PlacementView, SightingView, SlotView, TaskView, View
 
 DRIFTS = ("missing", "unwanted", "unknown", "exempt")
 
@@ -30,6 +30,8 @@ class Withheld(NamedTuple):
 def trouble_of(view: View) -> str | None:
     if isinstance(view, TaskView):
         return view.verdict if view.verdict in DRIFTS else None
+    if isinstance(view, SightingView):
+        return view.trouble
     if isinstance(view, NodeView):
         return "outage" if view.state in ("unknown", "down") else None
     is_empty = isinstance(view, SlotView) and (view.gave_up or bool(view.commands))

@@ -121,14 +121,15 @@ def _on_inventory(state: ClusterContext, witness: Witness, event: WitnessInvento
 
 
 def _take(state: ClusterContext, witness: Witness, entry: SeenTask, alive: bool) -> None:
-    row = state.table.get(Seen, seen_on(witness.node) + name(entry.task))
+    of_job = "" if witness.system else entry.job or ""
+    row = state.table.get(Seen, seen_on(witness.node) + name(entry.task) + name(of_job))
     if not (alive and entry.copies):
         if row is not None:
             _drop(state, row)
         return
     seen = stored(footprints.SeenTask, entry)
     if row is None:
-        row = state.table.add(Seen(witness.node, seen))
+        row = state.table.add(Seen(witness.node, seen, of_job))
     else:
         # A witness that starts again may no longer be able to learn these.
         known = row.seen

@@ -17,15 +17,18 @@ from trueup.core.inspect.views import (
     JobView,
     NodeView,
     PlacementView,
+    SightingView,
     SlotView,
     TaskView,
     View,
+    WitnessView,
     job_key,
     node_keys,
     read_node_state,
     read_view,
 )
 from trueup.core.inspect.withheld import WATCHING_HOLDS, hold_if_enforcing
+from trueup.core.state.footprints import Resources
 from trueup.core.state.node_keys import Key, NodeKeys
 from trueup.core.state.shard import PauseRule
 
@@ -46,14 +49,17 @@ __all__ = [
     "Outlook",
     "PauseRule",
     "PlacementView",
+    "Resources",
     "Selection",
     "Setting",
     "ShardSummary",
+    "SightingView",
     "SlotView",
     "SyncWait",
     "TaskView",
     "View",
     "WatchedTable",
+    "WitnessView",
     "drift_of",
     "hold_if_enforcing",
     "job_key",

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from trueup.core.inspect.views import JobView, PlacementView, SlotView, TaskView, View
+from trueup.core.inspect.views import JobView, PlacementView, SightingView, SlotView, TaskView, View
 
 
 class Drift(NamedTuple):
@@ -30,6 +30,8 @@ def tally_of(view: View) -> str | None:
     """What this adds to its job's tally."""
     if isinstance(view, TaskView):
         return None if view.verdict == "over" else view.verdict
+    if isinstance(view, SightingView):
+        return view.trouble
     if isinstance(view, SlotView):
         return "done" if view.done else None
     return "missing" if isinstance(view, PlacementView) else None

@@ -11,6 +11,7 @@ from trueup.core.state.keys import after_prefix, name
 from trueup.core.state.nodes import WatchedNode
 from trueup.core.state.store import Store
 from trueup.core.state.table import R, Table
+from trueup.core.state.witnesses import Sighting, Witness, sightings_of
 
 _KEYS_AT_ONCE = 1000
 
@@ -32,18 +33,24 @@ class Selection(NamedTuple):
 
     def has(self, row: Row) -> bool:
         if self.job is None:
-            return isinstance(row, WatchedNode) and row.node == self.node
-        if isinstance(row, Attempt):
+            return isinstance(row, WatchedNode | Witness) and row.node == self.node
+        if isinstance(row, Attempt | Sighting):
             return row.job == self.job and self.task in (None, row.task)
         return self.task is None and isinstance(row, Job | Slot | Placement) and row.job == self.job
 
     def _prefixes(self) -> list[bytes]:
         if self.job is None:
-            return [WatchedNode.TAG + name(self.node or "")]
+            return [kind.TAG + name(self.node or "") for kind in (WatchedNode, Witness)]
         if self.task is not None:
-            return [attempts_of(self.job) + name(self.task)]
+            return [rows + name(self.task) for rows in (attempts_of(self.job), sightings_of(self.job))]
         job = name(self.job)
-        return [Job.TAG + job, attempts_of(self.job), slots_of(self.job), Placement.TAG + job]
+        return [
+            Job.TAG + job,
+            attempts_of(self.job),
+            sightings_of(self.job),
+            slots_of(self.job),
+            Placement.TAG + job,
+        ]
 
 
 class WatchedTable(Table):

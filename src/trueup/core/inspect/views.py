@@ -7,15 +7,17 @@ from msgspec import Struct
 from trueup.core.state.attempts import Attempt, Found
 from trueup.core.state.base import OpenCommand, Row, Subject
 from trueup.core.state.codec import decode_row
+from trueup.core.state.footprints import Resources, resources_of
 from trueup.core.state.jobs import Job, Placement, Slot
 from trueup.core.state.keys import name
 from trueup.core.state.nodes import REACHABLE, Node, WatchedNode
+from trueup.core.state.witnesses import Sighting, Witness
 from trueup.messages.fields import NodeState
 from trueup.messages.reasons import HOLDS, REASONS
 
 Verdict = Literal["agreed", "waiting", "missing", "unwanted", "unknown", "exempt", "closing", "over"]
 
-_VIEWED_TAGS = frozenset(kind.TAG for kind in (Attempt, Job, Slot, Placement, WatchedNode))
+_VIEWED_TAGS = frozenset(kind.TAG for kind in (Attempt, Job, Slot, Placement, WatchedNode, Sighting, Witness))
 _DOUBT_REASONS = frozenset(reason for reason, about in REASONS.items() if about.doubt)
 
 
@@ -64,6 +66,8 @@ class TaskView(View, frozen=True):
     zombie: bool
     unreadable: bool
     reused: bool
+    witnessed: str | None = None
+    """`seen` or `condemned` if a witness sees it; `absent`, and then `ghost`, if one should and does not."""
 
     @property
     def is_alive(self) -> bool:
@@ -110,6 +114,43 @@ class NodeView(View, frozen=True):
         return self.state in REACHABLE
 
 
+class SightingView(View, frozen=True):
+    """What a witness sees of one task on one node."""
+
+    job: str
+    task: str
+    node: str
+    attempt: int
+    seen_as: str
+    verdict: Literal["agreed", "unjudged", "orphan", "duplicate"]
+    reason: str | None
+    fault: str
+    in_question: tuple[str, ...]
+    """The ids of the copies that the fault is about."""
+    resources: Resources
+    """What the task holds on the node or, once it is drift, what those copies do."""
+    drift_since: int | None
+    """None until the fault has lasted long enough to be reported."""
+    counted: bool
+    """The view of its attempt already counts as that drift."""
+
+    @property
+    def trouble(self) -> Verdict | None:
+        if self.drift_since is None or self.counted:
+            return None
+        return "unknown" if self.reason == "unknown_task" else "unwanted"
+
+
+class WitnessView(View, frozen=True):
+    node: str
+    state: str
+    """`watching`, `unlisted` until its inventory comes, `blind` or `silent`."""
+    system: str | None
+    obeys: bool
+    heard_at: int
+    error: str | None
+
+
 def read_view(key: bytes, value: bytes | None) -> View | None:
     """The view of a stored row. None if it is deleted, or is only the core's bookkeeping."""
     return view_of(decode_row(key, value)) if value is not None and key[:1] in _VIEWED_TAGS else None
@@ -136,6 +177,7 @@ def view_of(row: Row) -> View | None:
             return TaskView(
                 row.job, row.task, row.node, commands, doubts, holds, row.number, _verdict(row, holds), row.want,
                 row.hold, row.found, row.outcome or row.state, row.missing, row.zombie, row.exempt, row.reused,
+                row.witnessed,
             )  # fmt: skip
         case Job():
             definition = row.declared, row.stopped, row.count
@@ -156,6 +198,24 @@ def view_of(row: Row) -> View | None:
             return SlotView(row.job, None, None, *_pending(row), row.number, row.done, row.gave_up, failures)
         case Placement():
             return PlacementView(row.job, None, row.node, *_pending(row))
+        case Sighting():
+            since, held = row.reported or (None, resources_of(row.seen.copies))
+            return SightingView(
+                row.job, row.task, row.node, *_pending(row), row.attempt, row.seen.task, row.verdict, row.reason,
+                row.fault, row.in_question, held, since, row.attempt_is_alive,
+            )  # fmt: skip
+        case Witness():
+            return WitnessView(
+                None,
+                None,
+                row.node,
+                *_pending(row),
+                row.state,
+                row.system,
+                row.obeys,
+                row.heard_at,
+                row.error,
+            )
         case WatchedNode():
             heard_at = row.heard_at if row.sends_heartbeats else None
             return NodeView(

@@ -6,6 +6,7 @@ from trueup.core.engine.stage import Stage
 from trueup.core.rules import holds
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.base import Subject
+from trueup.core.state.witnesses import Sighting
 from trueup.messages.reasons import REASONS
 
 WATCHING_HOLDS = frozenset({"shadow", "level"})
@@ -26,6 +27,8 @@ def hold_if_enforcing(stage: Stage, key: bytes, command_id: str) -> str | None:
     job = context.job(name)
     if command.action == "kill" and context.settings_of(job).protect:
         return "protect"
+    if isinstance(row, Sighting):
+        return row.doubted_by
     attempt = row if isinstance(row, Attempt) else None
     group = context.find_group(group_name) if (group_name := getattr(row, "group", None)) else None
     decision = Decision(command.action, next(each for each in REASONS if each == command.reason), "")

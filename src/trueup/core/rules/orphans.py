@@ -9,7 +9,7 @@ from trueup.core.engine.commands import update_commands
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Decision, Held, Review
 from trueup.core.rules import holds
-from trueup.core.rules.drift import Drift, drift_of, namespace_of
+from trueup.core.rules.drift import Drift, drift_of, is_at_home, namespace_of
 from trueup.core.rules.looks import has_looked
 from trueup.core.settings import SECOND, Settings, job_settings
 from trueup.core.state.attempts import Attempt
@@ -36,6 +36,13 @@ def review_sighting(state: JobContext, job: Job, sighting: Sighting) -> None:
         update_commands(Review(state, sighting, state.settings), [])
         return
     sighting.verdict, sighting.fault = "orphan" if drift.is_orphan else "duplicate", drift.why
+    sighting.reason, sighting.in_question = drift.reason, tuple(copy.id for copy in drift.copies)
+    sighting.attempt_is_alive = (
+        record is not None
+        and drift.is_orphan
+        and is_at_home(sighting, record)
+        and (record.found == "alive" or record.zombie)
+    )
     # Records that vanish together, as after a restore, are the likelier fault. Each that a bridge misses is finished.
     vanished = drift.is_orphan and (
         record is None or (record.want in (None, "finished") and not record.outcome)
@@ -55,6 +62,7 @@ def review_sighting(state: JobContext, job: Job, sighting: Sighting) -> None:
         held = _hold(state, review, sighting, coverage, kill)
         kill = holds.if_in_doubt(state, kill, job, record)
         kill = kill._replace(hold=held or kill.hold or holds.for_witness(state, vanished))
+    sighting.doubted_by = kill.hold[0] if kill and kill.hold else None
     update_commands(review, [kill] if kill else [])
 
 
@@ -62,7 +70,8 @@ def close(state: JobContext, sighting: Sighting, why: str) -> None:
     """It is no longer drift, as far as trueup knows."""
     _count(state, sighting, False, False)
     _report_end(state, sighting, why, state.log_time)
-    sighting.reported, sighting.fault = None, ""
+    sighting.reported = sighting.reason = sighting.doubted_by = None
+    sighting.fault, sighting.in_question, sighting.attempt_is_alive = "", (), False
 
 
 def _report_end(state: JobContext, sighting: Sighting, why: str, time: int) -> None:

@@ -69,6 +69,8 @@ class Seen(Subject):
 
     node: str
     seen: SeenTask
+    # With no `system`, two jobs may each have a task of one name.
+    of_job: str = ""
     listed_in: int = 0
     passed_as: tuple[str, str] | None = None
 
@@ -76,7 +78,7 @@ class Seen(Subject):
         return seen_on(self.node)
 
     def suffix(self) -> bytes:
-        return name(self.seen.task)
+        return name(self.seen.task) + name(self.of_job)
 
     def entries(self, key: bytes) -> list[Entry]:
         return [(keys.SEEN_AS + name(self.seen.task), key)]
@@ -133,6 +135,11 @@ class Sighting(Subject):
     attempt: int = 0
     verdict: Literal["agreed", "unjudged", "orphan", "duplicate"] = "unjudged"
     fault: str = ""
+    reason: str | None = None
+    in_question: tuple[str, ...] = ()
+    # Whether its attempt is alive as well, and what would hold its kill if no operator did.
+    attempt_is_alive: bool = False
+    doubted_by: str | None = None
     counts_as: tuple[bool, bool] = (False, False)
     """Towards the partition's live tasks, and its unknown ones."""
     reported: tuple[int, Resources] | None = None
