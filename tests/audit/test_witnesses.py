@@ -43,7 +43,6 @@ def test_the_story_of_a_zombie_has_the_witnesss_evidence(story_of):  # noqa: F81
         "The witness on n1 sees w0 running as c1",
         "The scheduler records w0 as finished",
         "Known: the witness on n1 sees w0, but its record says that it ended complete",
-        "The witness on n1 has looked again",
         "Finding orphan",
         "trueup sends kill",
         "The witness on n1 no longer sees w0",

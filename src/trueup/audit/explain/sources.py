@@ -100,8 +100,8 @@ def explain_events(
     if target is None:
         # What a witness sees gets its names from the rules, if it has no record.
         plain = Pipeline(rules=rules)
-        outputs = (output for event, time in events() for output in plain.feed(event, time))
-        target = targets.find(what, job, ((each.job, each.task, None) for each in outputs), node=node)
+        named = (output for event, time in events() for output in plain.feed(event, time))
+        target = targets.find(what, job, ((each.job, each.task, None) for each in named), node=node)
     if target is None:
         raise targets.not_found(what, job, node)
 
