@@ -20,7 +20,7 @@ from trueup.errors import TrueupError
 from trueup.log.reading import read_record
 from trueup.messages import Command
 from trueup.messages.internal import AnyEvent
-from trueup.messages.versions import NEWEST_RULES
+from trueup.messages.versions import NEWEST, NEWEST_RULES, rules_of
 
 MOST_STEPS = 200
 
@@ -185,5 +185,7 @@ def _names(evidence: Evidence, likely_job: str, *, only: bool) -> Iterator[targe
         for raw in evidence.read(shard.checkpoint):
             if view := read_view(raw.key or b"", raw.value):
                 yield view.job, view.task, view.node
-        events = (read_record(raw.value, raw.headers)[0] for raw in evidence.read(shard.name))
+        # Only names are wanted, so records of any version count, and no signature is checked.
+        read = partial(read_record, rules=NEWEST, journal_rules=rules_of(1))
+        events = (read(raw.value, raw.headers)[0] for raw in evidence.read(shard.name))
         yield from targets.names_in(filter(None, events))
