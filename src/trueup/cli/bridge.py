@@ -67,7 +67,7 @@ def _build(name: str, kind: "type[Bridge]") -> click.Command | None:
                     await bridge_with(memory).run(client, reached=True)
 
             if isinstance(system, SharedSystem):
-                run = Copy(system, connection, patience, ownership, lead).run
+                run = Copy(system, connection, patience, ownership, lead, apply).run
             else:
                 run = bridge_with(stack.enter_context(closing(NodeMemory(directory / "nodes.db")))).run
             asyncio.run(run_service(connection, run))

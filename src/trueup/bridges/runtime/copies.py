@@ -83,9 +83,10 @@ class Copy:
         patience: float,
         ownership: Ownership,
         lead: Callable[[Client], Awaitable[None]],
+        applies: bool,
     ) -> None:
         self._system, self._connection, self._patience = system, connection, patience
-        self._ownership, self._lead = ownership, lead
+        self._ownership, self._lead, self._applies = ownership, lead, applies
         self._claimed = False
 
     async def run(self, client: Client) -> None:
@@ -103,7 +104,7 @@ class Copy:
             await self._connection.start(producer)
         try:
             self._system.journal = _Journal(client, producer, topics, partitions)
-            await first_to_end(self._share(), when_leading(self._connection, self._lead))
+            await first_to_end(self._share(), when_leading(self._connection, self._lead, self._applies))
         finally:
             await close(producer)
 

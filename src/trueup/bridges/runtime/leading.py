@@ -83,10 +83,15 @@ class _Leader(Client):
         await super().serve(handle, only=is_new, ledger=ledger)
 
 
-async def when_leading(connection: Connection, lead: Callable[[Client], Awaitable[None]]) -> None:
+async def when_leading(
+    connection: Connection, lead: Callable[[Client], Awaitable[None]], applies: bool
+) -> None:
     """Run `lead` afresh in each term that this copy gets. Any copy's coming or going ends a term."""
     group, token = f"{connection.prefix}.bridge-leader", TopicPartition(connection.topics.cluster, 0)
-    consumer = connection.new_consumer(group_id=group, **_GROUP_OPTIONS)
+    # The member whose name sorts first gets the partition, so a copy that watches never holds up one that acts.
+    name = f"{connection.properties.get('client.id', 'trueup')}-{'applies' if applies else 'watches'}"
+    named = Connection(connection.brokers, connection.prefix, connection.properties | {"client.id": name})
+    consumer = named.new_consumer(group_id=group, **_GROUP_OPTIONS)
     terms = _Terms(consumer)
 
     async def term() -> None:
