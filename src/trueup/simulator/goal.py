@@ -15,7 +15,8 @@ def shortfalls(truth: Truth) -> Iterator[tuple[str, str]]:
         elif not process.running:
             yield attempt.job, f"{attempt} has not started on {process.node}"
     for record in database.tasks.values():
-        if record.want != "finished" and record.id not in truth.processes:
+        is_parked = record.want == "queued" and record.hold
+        if record.want != "finished" and not is_parked and record.id not in truth.processes:
             yield record.id.job, f"{record.id} is {record.want} in the records, and exists nowhere"
     for job in database.jobs.values():
         if not job.stopped:
