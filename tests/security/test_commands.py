@@ -11,6 +11,7 @@ from aiokafka.admin import NewTopic
 from tests.monitoring.watched import get
 from tests.notify.conftest import hooks  # noqa: F401
 from tests.security.secured import config_flags, documented_rights
+from tests.support.processes import flags
 from tests.support.records import read_json
 from tests.support.rig import Rig, names, status
 from tests.support.waiting import eventually
@@ -34,7 +35,7 @@ ENDING = {
     "dead-letters": [],
     "reset": ["--epoch", "0"],
 }
-LASTING = {"run", "dashboard", "bridge", "demo"}
+LASTING = {"run", "dashboard", "bridge", "demo", "witness"}
 # The demo's cluster runs both. All bridges reach trueup's topics through the same code.
 WITHIN_THE_DEMO = {"agent", "dispatch"}
 # test_node_keys.py runs it with an operator's rights.
@@ -95,6 +96,25 @@ async def test_the_worker_and_an_operators_commands(kafka, prefix, trueup, tmp_p
     await eventually(lambda: '"kill"' in get(f"{url}/api/state").text, "the dashboard to show the kill")
     assert not any("hunter2" in each.stdout + each.stderr for each in (worker, dashboard, *ended.values()))
     assert b"hunter2" not in (tmp_path / "log.export").read_bytes()
+
+
+async def test_a_witness_with_a_nodes_key_and_rights(kafka, prefix, trueup, tmp_path):
+    administrator = Connection(kafka.address, prefix)
+    await trueup.start("run", "--partitions", 1, *flags(administrator)).logged("Ready:")
+    assert (await trueup.run("keys", "add", "n1", *flags(administrator))).returncode == 0
+    node = config_flags(await kafka.user("node", prefix, documented_rights("node")), tmp_path)
+
+    trueup.start(
+        "witness", "custom", "--job-env", "NO_JOB", "--task-env", "NO_TASK", "--node-key", "n1.key", *node
+    )
+
+    async def heard():
+        events = await read_json(administrator, administrator.topics.cluster)
+        return {"inventory", "heartbeat"} <= {
+            e["type"] for e in events if e.get("witness") and e["node"] == "n1"
+        }
+
+    await eventually(heard, "the witness's word to reach the cluster topic")
 
 
 async def test_the_demos_cluster(kafka, prefix, trueup, tmp_path):

@@ -207,6 +207,12 @@ def test_without_cgroups_a_supervisors_descendants_are_its_tasks_whatever_their_
     assert pids(groups(Nomad(), executor(4), process(5, 4, "sshd"))) == [(ALLOC, [5])]
 
 
+def test_a_slurmstepd_with_no_process_under_it_is_a_helper_that_is_never_signalled():
+    [found] = groups(Slurm(), daemon(4, "slurmstepd: [7.batch]", cgroup="/slurm_n2/uid_0/job_7"))
+    assert (found.claim.task, found.claim.node, found.claim.helper, found.spared) == ("7", "n2", True, {4})
+    assert groups(Nomad(), executor(4)) == []
+
+
 def test_an_epilog_and_the_shell_of_salloc_are_no_job():
     epilog = process(5, **JOB_7, SLURM_SCRIPT_CONTEXT="epilog_slurmd")
     assert groups(Slurm(), epilog, process(6, 5, **JOB_7), process(7, SLURM_JOB_ID="7")) == []

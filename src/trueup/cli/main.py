@@ -15,7 +15,7 @@ from trueup.errors import TrueupError
 GROUPS = {
     "Try it": ["demo", "check", "simulate"],
     "Run it": ["run", "broker"],
-    "Connect a cluster": ["bridge", "agent", "dispatch", "send", "keys"],
+    "Connect a cluster": ["bridge", "witness", "agent", "dispatch", "send", "keys"],
     "See what is happening": ["status", "dashboard", "notify", "tail", "dead-letters"],
     "Steer it": ["pause", "resume", "policy", "fence", "reset"],
     "Look back": ["report", "explain", "audit", "replay", "export"],

@@ -37,6 +37,7 @@ class Attribution:
     """By pid, oldest first."""
     spared: set[int] = field(default_factory=set)
     """Members that are never signalled."""
+    supervisors: list[tuple[Process, Claim]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
 
@@ -83,13 +84,20 @@ class _Attributing:
         # Oldest first, so that a parent is settled before its children.
         for process in self._by_pid.values():
             if self._roles.get(process.pid) == "supervisor":
-                self._supervisors[process.pid] = process
+                self._note_supervisor(process)
                 continue
             if supervisor := self._supervisors.get(process.parent):
                 self._supervisors[process.pid] = supervisor
             if marked := self._mark(process, supervisor):
                 self._admit(process, *marked, supervisor)
         return self._result
+
+    def _note_supervisor(self, process: Process) -> None:
+        self._supervisors[process.pid] = process
+        if claim := self._scheduler.by_supervisor(process):
+            placed = self._places[process.cgroups].claim
+            node = placed.node if placed and placed.task == claim.task else None
+            self._result.supervisors.append((process, claim._replace(node=node)))
 
     def _place(self, paths: tuple[str, ...]) -> _Place:
         scheduler, known = self._scheduler, self._table.containers

@@ -34,7 +34,7 @@ def groups_of(scheduler: Scheduler, attribution: Attribution, earlier: Iterable[
         for run, owned in _runs(members, scheduler.one_supervisor_each):
             claim, processes = run[0].claim, tuple(member.process for member in run)
             inherited = (ids[each.identity] for each in processes if each.identity in ids)
-            fresh = "{}@{}".format(*processes[0].identity)
+            fresh = _id_from(processes[0])
             name = claim.container or next((each for each in inherited if each not in taken), fresh)
             # The process that an id was made from may have moved to another copy.
             while name in taken:
@@ -43,7 +43,27 @@ def groups_of(scheduler: Scheduler, attribution: Attribution, earlier: Iterable[
             spared = frozenset(each.pid for each in processes if each.pid in attribution.spared)
             proof = owned if scheduler.one_supervisor_each else None
             groups.append(Group(name, claim, run[0].evidence, proof, processes, spared))
-    return groups
+    return groups + (_supervisors_alone(attribution, groups) if scheduler.supervisor_suffices else [])
+
+
+def _supervisors_alone(attribution: Attribution, groups: Sequence[Group]) -> list[Group]:
+    present = {(each.claim.task, node) for each in groups for node in (each.claim.node, None)}
+    alone = {
+        (claim.task, claim.node): Group(
+            _id_from(process),
+            claim._replace(helper=True),
+            "parent",
+            True,
+            (process,),
+            frozenset({process.pid}),
+        )
+        for process, claim in reversed(attribution.supervisors)
+    }
+    return [group for key, group in alone.items() if key not in present]
+
+
+def _id_from(process: Process) -> str:
+    return f"{process.pid}@{process.started}"
 
 
 def _runs(members: Sequence[Member], one_each: bool) -> Iterator[tuple[Sequence[Member], bool | None]]:

@@ -45,6 +45,8 @@ class Scheduler:
     home: re.Pattern[str] | None = None
     """It matches the cgroups in which a task is born if it gets none of its own."""
     asks_docker = False
+    supervisor_suffices = False
+    """A task is there for as long as its supervisor is, even with no process of its own."""
     one_supervisor_each = False
     """One supervisor lasts for a task's whole run, so whatever is older than that is from an earlier one."""
 

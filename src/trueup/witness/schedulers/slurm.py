@@ -23,6 +23,7 @@ class Slurm(Scheduler):
     )
     cgroup_trees = ("freezer/slurm", "freezer/slurm_*")
     home = re.compile(r"/slurmd\.service$|slurmstepd\.scope/system$")
+    supervisor_suffices = True
 
     def role(self, process: Process) -> Role | None:
         role = super().role(process)
