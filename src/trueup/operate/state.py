@@ -24,12 +24,14 @@ from trueup.core.inspect import (
     read_view,
     tally_of,
 )
-from trueup.log.changelog_reader import ChangelogReader
+from trueup.log.changelog_reader import ChangelogReader, Rows
 from trueup.log.shards import CLUSTER, Shard
 from trueup.operate.link import Link, Tail
 
 K = TypeVar("K", bound=Hashable)
 OnProgress = Callable[[float], None]
+
+_MOST_WAITING = 200_000
 
 
 @asynccontextmanager
@@ -59,6 +61,7 @@ class State:
         """By hold, and by the job or node for which that is lifted."""
         self._link, self._tail = link, tail
         self._moved_at = dict.fromkeys(link.shards, time.monotonic())
+        self._waiting: defaultdict[Shard, Rows] = defaultdict(dict)
         self._others: dict[bytes, View] = {}
         self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._drifts: dict[str, Drift] = {}
@@ -108,14 +111,23 @@ class State:
         total = await self._tail.left(ends)
         async for batches in self._tail.until(ends):
             for partition, records in batches.items():
-                self.apply(shards[partition], records)
+                self.apply(shards[partition], records, more_follow=True)
             on_progress(1 - await self._tail.left(ends) / total)
+        self._put_waiting()
 
-    def apply(self, shard: Shard, records: list[ConsumerRecord]) -> None:
+    def apply(self, shard: Shard, records: list[ConsumerRecord], *, more_follow: bool = False) -> None:
+        """Until it is compacted a row comes several times, and only its last form need be decoded."""
         if rows := self.shards[shard].read(records):
             self._moved_at[shard] = time.monotonic()
-        for key, value in rows.items():
-            self._put(shard, key, read_view(key, value))
+            self._waiting[shard] |= rows
+        if not more_follow or sum(map(len, self._waiting.values())) > _MOST_WAITING:
+            self._put_waiting()
+
+    def _put_waiting(self) -> None:
+        for shard, rows in self._waiting.items():
+            # Each is let go as it is decoded, so that memory does not hold both forms.
+            for key in list(rows):
+                self._put(shard, key, read_view(key, rows.pop(key)))
 
     def _put(self, shard: Shard, key: bytes, view: View | None) -> None:
         if old := self.tasks.get(key) or self._others.get(key):
@@ -151,7 +163,7 @@ class State:
                 self.drifted[key] = view
         else:
             self._others[key] = view
-        if any(command.state == "stuck" for command in view.commands):
+        if view.commands and any(command.state == "stuck" for command in view.commands):
             self.stuck[key] = shard, view
         self._count(view, 1)
 
