@@ -158,3 +158,61 @@ def test_the_tables_of_an_audits_page_agree(cli, tmp_path, flags):
         assert [sum(row[column] for row in figures(table)) for column in (-2, -1)] == [15, tries]
     assert tries > 15
     assert f"trueup sent 15 commands (12 kills, 2 places and 1 probe), in {tries} tries." in page
+
+
+def test_what_orphans_held_is_what_a_witness_measured(report, cli):
+    """Both are seen from 10 s, with no record. One ends at 130 s, and nothing says what the other holds."""
+    witness = {"witness": True, "node": "n1"}
+    copy = {"id": "a.1", "cpus": 3, "memory": 6 << 30, "gpus": ["nvidia0", "nvidia1"]}
+    tasks = [
+        {"job": "ml", "task": "a", "copies": [copy]},
+        {"job": "ml", "task": "b", "copies": [{"id": "b.1"}]},
+    ]
+    script = [
+        shadow(),
+        (0, {"type": "node", "node": "n1", "state": "up"}),
+        (10, witness | {"type": "inventory", "system": "any", "obeys": True, "tasks": tasks}),
+        (130, witness | {"type": "status", "job": "ml", "task": "a", "state": "lost"}),
+        *every(5, 0, 200, type="heartbeat", **witness),
+        *every(5, 0, 200, type="sync", scope={"system": "any"}),
+        *every(1, 0, 200, type="tick"),
+    ]
+    found = report(script)
+    orphans, hours = found["orphans"], 120 / 3600
+    assert (orphans["tasks"], orphans["task_hours"], fates(found)) == (
+        2,
+        pytest.approx(310 / 3600),
+        [0, 2, 0],
+    )
+    for name, amount in (("cpu", 3), ("memory_gib", 6), ("gpu", 2)):
+        assert orphans[name] == pytest.approx({"tasks": 1, "hours": amount * hours, "task_hours": hours})
+    assert (
+        "They held 0.1 CPU-hours, as far as witnesses measured it: for 1 of them"
+        in cli("report", "log.jsonl")[1]
+    )
+    later = report(script, "--since", at(100) // 1000)["orphans"]
+    assert later["gpu"]["hours"] == pytest.approx(2 * 30 / 3600)
+
+
+@pytest.mark.parametrize(("left", "wanted"), [("another", 0), ("first", 1)])
+def test_an_orphan_is_wanted_after_all_only_if_that_very_copy_is(report, left, wanted):
+    witness = {"witness": True, "node": "n1"}
+
+    def task(copy):
+        return {"job": "ml", "task": "a", "copies": [{"id": copy, "cpus": 1}]}
+
+    found = report(
+        [
+            shadow(),
+            (0, {"type": "node", "node": "n1", "state": "up"}),
+            (10, witness | {"type": "inventory", "system": "any", "obeys": True, "tasks": [task("first")]}),
+            (130, witness | {"type": "status", "state": "running"} | task(left)),
+            (130, intent("ml", "a", footprint={"seen_as": "a"})),
+            (130, status("ml", "a")),
+            *every(5, 0, 200, type="heartbeat", **witness),
+            *every(5, 0, 200, type="sync", scope={"system": "any"}),
+            *every(1, 0, 200, type="tick"),
+        ]
+    )
+    assert (found["wanted_after_all"]["count"], found["orphans"]["tasks"]) == (wanted, 1 - wanted)
+    assert (found["orphans"]["cpu"] is None) == bool(wanted)

@@ -14,7 +14,6 @@ from trueup.core.inspect import (
     WATCHING_HOLDS,
     Resources,
     SightingView,
-    TaskView,
     View,
     WatchedTable,
     hold_if_enforcing,
@@ -120,8 +119,7 @@ class _Watch:
             self._measure(key, began, time, view.resources if is_drift else None)
         kind, stretch = trouble_of(view) if exists else None, self._stretches.get(key)
         if stretch is not None and stretch.kind != kind:
-            wanted = exists and isinstance(view, TaskView | SightingView) and view.verdict == "agreed"
-            self._end(key, time, "wanted" if wanted else "over")
+            self._end(key, time, "wanted" if exists and stretch.is_now_wanted(view) else "over")
             stretch = None
         if stretch is None and kind is not None:
             grace = replay.summary.settings().grace

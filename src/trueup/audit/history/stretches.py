@@ -45,13 +45,22 @@ class Stretch:
         self.kind, self._view = kind, view
         self._began, self._start, self._grace = began, start, grace
         self._acted_on = self._killing = False
+        self._copies = set(view.in_question if isinstance(view, SightingView) else ())
 
     def see(self, view: View, withheld: Iterable[Withheld]) -> None:
         self._view = view
         commands = [each for each in view.commands if each.action != "probe"]
         self._acted_on |= any(each.tries or each.held_by for each in commands)
         going = [each for each in commands if each.tries] + [each.command for each in withheld if not each.by]
-        self._killing |= any(each.action == "kill" for each in going)
+        if any(each.action == "kill" for each in going):
+            self._killing = True
+            self._copies.update(view.in_question if isinstance(view, SightingView) else ())
+
+    def is_now_wanted(self, view: View) -> bool:
+        """A task that is in order because its extra copy has ended is not."""
+        if isinstance(view, SightingView):
+            return view.verdict == "agreed" and not self._copies.isdisjoint(view.copies)
+        return isinstance(view, TaskView) and view.verdict == "agreed"
 
     def row(self, end: int, outcome: str) -> tuple[Any, ...]:
         view = self._view

@@ -21,6 +21,7 @@ _FATES = ", ".join(
 )
 _STRETCH = "job, task, attempt, slot, node, kind, began, (end - start) / 1000.0 AS seconds, outcome"
 _REPAIRS = "FROM commands WHERE action != 'probe'"
+_MEASURED = "FROM measured WHERE key NOT IN (SELECT key FROM drift WHERE outcome = 'wanted')"
 _FAILED = "FROM findings WHERE kind IN ('refused', 'stuck')"
 
 
@@ -115,7 +116,7 @@ def _orphans(database: Database) -> Json:
     def held(name: str, unit: int = 1) -> Json | None:
         sums = f"TOTAL({name} * (end - start)) / {unit * _HOUR} AS hours, TOTAL(end - start) / {_HOUR} AS task_hours"
         measured = _one(
-            database, f"SELECT COUNT(DISTINCT key) AS tasks, {sums} FROM measured WHERE {name} IS NOT NULL"
+            database, f"SELECT COUNT(DISTINCT key) AS tasks, {sums} {_MEASURED} AND {name} IS NOT NULL"
         )
         return measured if measured["tasks"] else None
 

@@ -164,7 +164,7 @@ def _orphans(orphans: Json) -> Iterator[str]:
             part = f"{held['tasks']:,} of them, over {_amount(held['task_hours'])} task-hours"
             yield f"They held {_amount(held['hours'])} {unit}, as far as witnesses measured it: for {part}."
     if unmeasured := [what for name, (what, _) in _RESOURCES.items() if not orphans[name]]:
-        yield f"Nothing measured their {listing(unmeasured, 'or')}, so no figure is given. That takes `trueup witness`."
+        yield f"Nothing measured their {listing(unmeasured, 'or')}, so no figure is given. Only `trueup witness` can."
     yield "This is what they held while they ran. What a kill saved, or would have saved, is not measured."
 
 

@@ -133,6 +133,7 @@ class SightingView(View, frozen=True):
     """None until the fault has lasted long enough to be reported."""
     counted: bool
     """The view of its attempt already counts as that drift."""
+    copies: tuple[str, ...]
 
     @property
     def trouble(self) -> Verdict | None:
@@ -203,6 +204,7 @@ def view_of(row: Row) -> View | None:
             return SightingView(
                 row.job, row.task, row.node, *_pending(row), row.attempt, row.seen.task, row.verdict, row.reason,
                 row.fault, row.in_question, held, since, row.attempt_is_alive,
+                tuple(copy.id for copy in row.seen.copies),
             )  # fmt: skip
         case Witness():
             return WitnessView(
