@@ -13,12 +13,14 @@ BUILDS = {
     "docker-compose": ("docker-compose", "5.5.1"),
     "etcd": ("etcd", "3.4.16"),
     "initdb": ("postgresql", "18.6"),
+    "javac": ("openjdk", "17.0.18"),
     "kube-apiserver": ("kubernetes-server", "1.34.3"),
     "kube-controller-manager": ("kubernetes-server", "1.34.3"),
     "kubectl": ("kubernetes-client", "1.34.3"),
     "kubelet": ("kubernetes-node", "1.34.3"),
     "nomad": ("nomad", "1.11.3"),
     "openssl": ("openssl", "3"),
+    "redis-server": ("redis-server", "8.8.0"),
 }
 
 

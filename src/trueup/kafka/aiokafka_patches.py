@@ -1,12 +1,8 @@
-"""Two ways in which aiokafka 0.14.0 never gets past a record, and one in which it misses a refused login.
-
-They are patched for every client in this process.
-"""
+"""Two ways in which aiokafka 0.14.0 never gets past a record, patched for every consumer in this process."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from aiokafka.conn import OAuthAuthenticator
 from aiokafka.consumer import fetcher
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
@@ -14,19 +10,12 @@ from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords, _MemoryRecordsPy
 
 _unpack_strictly = PartitionRecords._unpack_records
-_send_token = OAuthAuthenticator.step
 
 
 def patch_aiokafka() -> None:
     PartitionRecords._contains_abort_marker = _contains_abort_marker
     PartitionRecords._unpack_records = _unpack_records
     fetcher.MemoryRecords = _Fetch
-    OAuthAuthenticator.step = _oauth_step
-
-
-async def _oauth_step(self: OAuthAuthenticator, answer: bytes | None) -> Any:
-    """Any answer to a token is a refusal. The broker gives its error once that is acknowledged (RFC 7628)."""
-    return (b"\x01", True) if answer else await _send_token(self, answer)
 
 
 def _contains_abort_marker(_: object, batch: Any) -> bool:

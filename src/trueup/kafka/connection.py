@@ -64,7 +64,6 @@ class Connection:
     ) -> None:
         if not _PREFIX.fullmatch(prefix):
             raise TrueupError(f"the prefix {prefix!r} must be up to 200 letters, digits, '.', '_' and '-'")
-        patch_aiokafka()
         self.addresses = _addresses(brokers)
         self.brokers = ",".join(self.addresses)
         self.prefix = prefix
@@ -101,6 +100,7 @@ class Connection:
 
     def new_consumer(self, *topics: str, **options: Any) -> AIOKafkaConsumer:
         """A consumer of committed records, not yet started. It commits no offset unless told to."""
+        patch_aiokafka()
         defaults = {
             "isolation_level": "read_committed",
             "enable_auto_commit": False,

@@ -8,6 +8,8 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import (
     InvalidConfigurationError,
     InvalidRequestError,
+    KafkaError,
+    NoError,
     PolicyViolationError,
     TopicAlreadyExistsError,
     for_code,
@@ -31,33 +33,41 @@ async def create_topic(
 ) -> bool:
     """Returns false if it was there already.
 
-    `preferred` has the values to try for each setting, best first, and the least important setting comes first.
-    When they run out, the setting has its `required` value, or else is left to the broker.
+    `preferred` has the values to try for each setting, best first. When they run out, the setting has its
+    `required` value, or else is left to the broker.
     """
+
+    async def attempt(settings: dict[str, str], only_ask: bool = False) -> tuple[type[KafkaError], str]:
+        topic = NewTopic(name, partitions, replicas, topic_configs=settings)
+        ((_, code, message),) = (await admin.create_topics([topic], validate_only=only_ask)).topic_errors
+        return for_code(code), message or ""
+
     left = {setting: list(values) for setting, values in preferred.items()}
     first = settings = _settings(required, left)
     while True:
-        answer = await admin.create_topics([NewTopic(name, partitions, replicas, topic_configs=settings)])
-        ((_, code, message),) = answer.topic_errors
-        if not code:
+        error, message = await attempt(settings)
+        if error is NoError:
             break
-        error = for_code(code)
         if error is TopicAlreadyExistsError:
             return False
-        named = [each for each in re.findall(r"[a-z]+(?:\.[a-z]+)+", message or "") if each in settings]
-        # A refusal that names no setting may be about any of them.
-        yielding = [each for each in dict.fromkeys(named or left) if left.get(each)]
-        if error not in _REFUSALS or not yielding:
+        named = set(re.findall(r"[a-z]+(?:\.[a-z]+)+", message)) & settings.keys()
+        refused = [
+            each for each in left if left[each] and error in _REFUSALS and (each in named or not named)
+        ]
+        if not named:
+            alone = {each: await attempt(_settings(required, {each: left[each]}), True) for each in refused}
+            refused = [each for each in refused if alone[each][0] in _REFUSALS]
+        if not refused:
             raise TrueupError(f"cannot create the topic {name}: {printable(message or error.__name__)}")
-        for setting in yielding if named else yielding[:1]:
+        for setting in refused:
             del left[setting][0]
         settings = _settings(required, left)
     if changes := [
-        f"{setting}={settings.get(setting, 'its default')} in place of {value}"
+        f"{setting}={value} (it has {settings.get(setting, 'the default')})"
         for setting, value in first.items()
         if settings.get(setting) != value
     ]:
-        log.warning("The broker refused some settings of %s, which has %s", name, ", ".join(changes))
+        log.warning("For the topic %s, the broker refused %s", name, ", ".join(changes))
     return True
 
 

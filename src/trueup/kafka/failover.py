@@ -20,6 +20,8 @@ from aiokafka.errors import KafkaConnectionError, KafkaError, RequestTimedOutErr
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.structs import BrokerMetadata
 
+from trueup.kafka.logins import login_is_due, patch_logins, renew_login
+
 log = logging.getLogger("aiokafka")
 
 _T = TypeVar("_T")
@@ -31,7 +33,8 @@ _SUSPICION_SECONDS = 1.0
 
 
 def fail_over(client: AIOKafkaClient) -> None:
-    """Changes this client alone, since `trueup.client` shares its process with other people's."""
+    """Only this client behaves differently, since `trueup.client` shares its process with other people's."""
+    patch_logins()
     client.__class__ = _Client
     client._connecting = defaultdict(asyncio.Lock)
 
@@ -76,7 +79,7 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
             self.force_metadata_update()
             return None
         connection = self._conns.get((node_id, group))
-        if connection is not None and connection.connected():
+        if connection is not None and connection.connected() and not login_is_due(connection):
             return connection
         try:
             return await self._while_listed(node_id, self._connect(node_id, group))
@@ -85,6 +88,8 @@ class _Client(AIOKafkaClient):  # type: ignore[misc]
 
     async def _connect(self, node: Node, group: int) -> Any:
         async with self._connecting[node, group]:
+            if (connection := self._conns.get((node, group))) and login_is_due(connection):
+                await renew_login(connection)
             return await super()._get_conn(node, group=group)
 
     async def _while_listed(self, node: Node, answer: Awaitable[_T]) -> _T:
