@@ -2,11 +2,16 @@ import re
 import shlex
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "concepts.md"
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-async def test_the_examples_print_what_the_page_shows(trueup, tmp_path):
-    page = PAGE.read_text()
+@pytest.mark.parametrize(
+    ("path", "start"), [("concepts.md", "# "), ("guides/connecting.md", "## A job queue")]
+)
+async def test_the_examples_print_what_the_page_shows(trueup, tmp_path, path, start):
+    page = (DOCS / path).read_text().partition(start)[2]
     for name, content in re.findall(r" as `([\w.]+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
         (tmp_path / name).write_text(content)
     examples = re.findall(r"```console\n\$ trueup (.*?)\n(.*?)```", page, re.DOTALL)
