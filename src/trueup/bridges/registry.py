@@ -16,6 +16,7 @@ BUILT_IN = {
     "nomad": "trueup.bridges.nomad.bridge:NomadBridge",
     "kubernetes": "trueup.bridges.kubernetes.bridge:KubernetesBridge",
     "slurm": "trueup.bridges.slurm.bridge:SlurmBridge",
+    "celery": "trueup.bridges.celery.bridge:CeleryBridge",
     "mesos": "trueup.bridges.mesos.bridge:MesosBridge",
     "arvados": "trueup.bridges.arvados.bridge:ArvadosBridge",
     "helios": "trueup.bridges.helios.bridge:HeliosBridge",

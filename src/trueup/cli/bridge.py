@@ -78,7 +78,7 @@ def _build(name: str, kind: "type[Bridge]") -> click.Command | None:
 command = BridgeGroup(
     "bridge",
     _build,
-    short_help="Feed a running Nomad, Kubernetes or Helios to trueup.",
+    short_help="Feed a running scheduler or job queue to trueup.",
     help="Feed a running scheduler to trueup. A bridge only prints what it would do, unless it is given --apply.",
 )
 
