@@ -6,6 +6,7 @@ import click
 
 from trueup.cli.bridge_group import BridgeGroup, patience_option
 from trueup.cli.translating import find_kafka, showing, source_options
+from trueup.cli.witness import node_option
 
 if TYPE_CHECKING:
     from trueup.bridges.runtime.checking import Report
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
 
 _EXIT = {"healthy": 0, "drift": 1, "unknown": 2}
 _HINT_AFTER_SECONDS = 5
+_HERE = click.option(
+    "--here", is_flag=True, help="Set what really runs on this node against the records. Run it as root."
+)
 _QUIET = click.option("-q", "--quiet", is_flag=True, help="Do not show each record beside its events.")
 
 
@@ -29,6 +33,8 @@ def _moment(_context: click.Context, _option: click.Parameter, given: str | None
 
 
 def _build(name: str, kind: "type[Bridge]") -> click.Command:
+    from trueup.witness.schedulers import SCHEDULERS
+
     @click.command(name)
     @click.argument("files", metavar="[FILE]...", nargs=-1)
     @patience_option(kind)
@@ -41,6 +47,8 @@ def _build(name: str, kind: "type[Bridge]") -> click.Command:
         at: int | None,
         as_json: bool,
         quiet: bool = False,
+        here: bool = False,
+        node: str | None = None,
         **kafka_flags: Any,
     ) -> int:
         """Say what is wrong in it now. It is listed once, unless FILE or a pipe gives its records."""
@@ -57,16 +65,26 @@ def _build(name: str, kind: "type[Bridge]") -> click.Command:
         gc.disable()
         hide_kafka_logs()
         bridge.show = None if quiet else showing(as_json)
-        if files := files or (("-",) if _has_input() else ()):
-            report = check_files(bridge, files, patience, at, complain)
-        elif at is not None:
+        files = files or (("-",) if _has_input() else ())
+        if at is not None and not files:
             raise click.UsageError("--at applies only to files.")
+        if node is not None and not here:
+            raise click.UsageError("--node applies only to --here.")
+        if here:
+            from trueup.bridges.runtime.here import check_here
+            from trueup.witness.looking import Eyes
+
+            report = check_here(bridge, Eyes(SCHEDULERS[name](), node), files, patience, at, complain)
+        elif files:
+            report = check_files(bridge, files, patience, at, complain)
         else:
             kafka = find_kafka(kafka_flags) if kind.uses_kafka else None
             report = asyncio.run(check_live(bridge, patience, complain, kafka))
         (_print_json if as_json else _print)(report)
         return _EXIT[report.result]
 
+    if name in SCHEDULERS:
+        node_option(_HERE(check))
     if kind.shows_records:
         _QUIET(check)
     if kind.uses_kafka:
