@@ -216,6 +216,9 @@ async def test_one_nodes_rights_change_nothing_elsewhere(site, trueup, kafka, pr
     assert any(each.get("by") == "pause" and each["job"] == "db" for each in findings)
 
     flags = ["-b", kafka.address, "--prefix", prefix]
+    told = (await trueup.run("explain", "web/a", *flags)).stdout
+    assert f"n1 reports a running [signed by n1, key {site.n1.public[:8]}]" in " ".join(told.split())
+    assert f"[signed by n9, key {site.n9.public[:8]}]" in " ".join(told.split())
     letter = (await trueup.run("dead-letters", "--json", *flags)).stdout.splitlines()[0]
     resent = await trueup.run("dead-letters", "--resend", "-", *flags, stdin=letter)
     assert (resent.returncode, "came from a node" in resent.stdout + resent.stderr) == (1, True)

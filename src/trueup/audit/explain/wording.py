@@ -25,6 +25,7 @@ from trueup.messages.internal import (
     DamagedJob,
     Gate,
     NodeReport,
+    Relayed,
     SettledSync,
     Upgrade,
 )
@@ -128,7 +129,13 @@ def known_of(attempt: TaskView) -> str:
 
 
 def tell(event: AnyEvent, job: str | None, task: str | None) -> str:
-    """An event, as it bears on that task."""
+    """An event, as it bears on that task, and who is proved to have said it."""
+    signature = getattr(event, "signed_with", None)
+    signer = f" [signed by {getattr(event, 'node', '')}, key {signature.key}]" if signature else ""
+    return _told(event, job, task) + signer
+
+
+def _told(event: AnyEvent, job: str | None, task: str | None) -> str:
     if told := witnessing.tell(event):
         return told
     match event:
@@ -182,6 +189,12 @@ def tell(event: AnyEvent, job: str | None, task: str | None) -> str:
             return f"{event.by or 'An operator'} {what}{_quoted(event.why)}"
         case NoticeEvent():
             return f"A bridge {'withdraws' if event.cleared else 'gives'} the notice {event.kind}"
+        case events.NodeKey():
+            return (
+                f"{event.by or 'An operator'} {'revokes' if event.revoked else 'adds'} a key of {event.node}"
+            )
+        case Relayed():
+            return "The worker has relayed what the nodes had signed up to now"
         case Upgrade():
             return f"The shard switches to version {event.rules} of the rules, and reviews all that it knows"
         case Gate():

@@ -31,7 +31,7 @@ def record_of(state: JobContext, job: str, task: str) -> Attempt | None:
     """The highest attempt that the scheduler has spoken of, or else the highest."""
     attempt = highest = state.highest_attempt(job, task)
     while attempt is not None and attempt.want is None and not (attempt.exempt or attempt.adopted):
-        attempt = state.highest_attempt(job, task, attempt.number)
+        attempt = state.attempt_before(attempt)
     return attempt or highest
 
 
@@ -58,6 +58,9 @@ def witnessed(
     for sighting in sightings_of_task(state, job, attempt.task):
         watch = watch_of(state, coverage, sighting.node)
         if watch is None or all(copy.helper and not copy.owned for copy in sighting.seen.copies):
+            continue
+        if sighting.signed and not drift.nodes_of(attempt):
+            # Any node could say this of work that has no node yet.
             continue
         if record_of(state, job.job, attempt.task) is not attempt:
             return None

@@ -9,6 +9,7 @@ from trueup.core.engine.review import Decision, Held, Review
 from trueup.core.rules import holds
 from trueup.core.settings import doubled
 from trueup.core.state import keys
+from trueup.core.state.attempts import Attempt
 from trueup.core.state.base import OpenCommand, Subject
 from trueup.messages.events import Ack
 from trueup.messages.outputs import Cause, Command
@@ -66,7 +67,8 @@ def restart_expired(context: Context, row: Subject) -> None:
 
 
 def _is_for(node: str | None, row: Subject, command: OpenCommand) -> bool:
-    return command.action in ("kill", "release", "probe") and node == row.names().get("node")
+    others = row.footprint.nodes if isinstance(row, Attempt) and row.footprint else ()
+    return command.action in ("kill", "release", "probe") and node in (row.names().get("node"), *others)
 
 
 def _is_another_command(review: Review, command: OpenCommand) -> bool:

@@ -80,6 +80,14 @@ class JobContext(Context):
         attempt = self.table.first_row(Attempt, attempts_of(job), start)
         return attempt if attempt is not None and attempt.task == task else None
 
+    def attempt_before(self, attempt: Attempt) -> Attempt | None:
+        """After hearsay, it goes straight to the recorded attempts: a node can invent any number above them."""
+        below = attempt.number
+        if attempt.hearsay:
+            shared = self.find_task(self.job(attempt.job), attempt.task)
+            below = min(below, 1 + (shared.highest if shared else 0))
+        return self.highest_attempt(attempt.job, attempt.task, below)
+
     def scan_task(self, visit: ScanKind, job: str, task: str) -> None:
         self.scan(visit, attempts_of(job), name(task), after_prefix(name(task)))
 

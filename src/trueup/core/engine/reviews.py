@@ -127,8 +127,7 @@ def _predecessor(state: JobContext, job: Job, task: str, successor: Attempt) -> 
     found = state.highest_attempt(job.job, task, successor.number if task == successor.task else None)
     # An attempt that only some node has heard of must not end the wait for one that is recorded.
     while found is not None and found.hearsay and found.intent is None and found.found != "alive":
-        recorded = shared.highest if (shared := state.find_task(job, task)) else 0
-        found = state.highest_attempt(job.job, task, min(found.number, recorded + 1))
+        found = state.attempt_before(found)
     return found
 
 

@@ -72,7 +72,7 @@ def _on_sighted(state: JobContext, event: Sighted) -> None:
         if sighting is None:
             sighting = state.table.add(Sighting(job.job, event.task, event.node, seen))
             job.sightings += 1
-        sighting.seen = seen
+        sighting.seen, sighting.signed = seen, event.key_id is not None
         sighting.first_seen = {
             copy.id: sighting.first_seen.get(copy.id, state.log_time) for copy in seen.copies
         }

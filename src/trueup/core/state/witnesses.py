@@ -130,6 +130,7 @@ class Sighting(Subject):
     seen: SeenTask
     # When each copy was first seen.
     first_seen: dict[str, int] = field(default_factory=dict)
+    signed: bool = False
 
     # What its last review made of it.
     attempt: int = 0
