@@ -9,7 +9,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt ./
 # The dependencies come first, so that a change to the source does not install them again.
 RUN python3 -m venv --without-pip /opt/trueup \
- && python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' > needed.txt \
+ && python3 -c 'import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; print(*p["dependencies"], *p["optional-dependencies"]["notify"], sep="\n")' > needed.txt \
  && python3 -m pip --python /opt/trueup install --quiet --no-cache-dir --constraint constraints.txt --requirement needed.txt
 COPY README.md ./
 COPY src src
