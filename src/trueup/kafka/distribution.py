@@ -14,7 +14,7 @@ from trueup.errors import TrueupError
 
 log = logging.getLogger(__name__)
 
-KAFKA_VERSION = "4.1.1"
+KAFKA_VERSION = "4.1.2"
 JAVA_VERSION = 17
 # Kafka's jars bring no logging backend, and without one a failed start says nothing.
 _ARTIFACTS = (("org.apache.kafka", "kafka_2.13", KAFKA_VERSION), ("org.slf4j", "slf4j-simple", "1.7.36"))
