@@ -16,6 +16,7 @@ import psutil
 from against_peers import against_peers
 from at_a_million import growth, idle, memory, rebuild, replay, storm
 from auditing import audit, checkpoint
+from bridging import custom_bridge
 from cluster import Bench
 from in_service import cluster_stage, failover, latency, second_worker, traffic
 from stopping import pause
@@ -27,6 +28,7 @@ from trueup.kafka.distribution import KAFKA_VERSION
 MEASURES = {
     "peers": against_peers,
     "latency": latency,
+    "bridge": custom_bridge,
     "second-worker": second_worker,
     "failover": failover,
     "growth": growth,

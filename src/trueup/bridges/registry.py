@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from trueup.bridges.sdk import Bridge
 
 GROUP = "trueup.bridges"
-DEFAULT_PATIENCE = 120.0
 
 BUILT_IN = {
     "nomad": "trueup.bridges.nomad.bridge:NomadBridge",
@@ -20,6 +19,7 @@ BUILT_IN = {
     "mesos": "trueup.bridges.mesos.bridge:MesosBridge",
     "arvados": "trueup.bridges.arvados.bridge:ArvadosBridge",
     "helios": "trueup.bridges.helios.bridge:HeliosBridge",
+    "custom": "trueup.bridges.custom.bridge:CustomBridge",
 }
 
 

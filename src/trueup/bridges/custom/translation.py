@@ -127,6 +127,8 @@ class CustomTranslation(Translation):
 
     def summary(self) -> Summary:
         unchecked = [f"what needs a sync, since there are no records of {name}" for name in self._unheard()]
+        silent = [each.name for each in self._file.executors if each.name not in self._heard]
+        unchecked += [f"what runs, since there are no records of {name}" for name in silent]
         if not self._file.scheduler:
             unchecked.append("what needs a sync, since no source speaks for the scheduler")
         if self._missed:
