@@ -75,7 +75,8 @@ def test_a_whole_life_with_a_requeue_is_quiet(cluster, witnessed):
     again = {"restart_cnt": 1, "submitted": 1640, "started": 2000, "batch_host": "n2"}
     stands(370, job("PENDING", "", **again))
     stands(300, job(nodes="n2", **again), n2=second)
-    stands(300, job("COMPLETED", "n2", end_time=START + 2300, **again))
+    stands(300, job(["FAILED", "STAGE_OUT"], "n2", **again))
+    stands(300, job("FAILED", "n2", end_time=START + 2300, **again))
     stands(300)
     assert (cluster.commands, cluster.findings, cluster.view.jobs) == (set(), set(), [])
 

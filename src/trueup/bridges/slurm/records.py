@@ -12,9 +12,10 @@ from trueup.bridges.sdk import Identifier, NodeState, SystemRecord, clipped
 Phase = Literal["queued", "starting", "running", "completing", "ended"]
 
 # Each state's short name and phase. Slurm prints the first that a job has, and they are in that order.
+# A job that is `queued` should have no process, and has no outcome yet.
 STATES: dict[str, tuple[str, Phase]] = {
     "COMPLETING": ("CG", "completing"),
-    "STAGE_OUT": ("SO", "ended"),
+    "STAGE_OUT": ("SO", "queued"),
     "CONFIGURING": ("CF", "starting"),
     "EXPEDITING": ("", "queued"),
     "RESIZING": ("RS", "running"),

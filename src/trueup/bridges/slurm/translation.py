@@ -22,7 +22,7 @@ from trueup.messages import Command, Footprint, Job
 
 DEFAULT_KILL_WAIT = 30
 
-_OUTCOMES = {"COMPLETED": "complete", "STAGE_OUT": "complete"} | dict.fromkeys(
+_OUTCOMES = {"COMPLETED": "complete"} | dict.fromkeys(
     ("CANCELLED", "TIMEOUT", "PREEMPTED", "DEADLINE"), "killed"
 )
 _WANT_AND_STATE = {
