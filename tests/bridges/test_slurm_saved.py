@@ -119,14 +119,14 @@ NODES = {
     "main*        up   infinite      1  down* c\nmain*        up   infinite      1 alloc* d\n"
     "empty        up   infinite      0    n/a \n",
     "with reasons": "NODELIST STATE REASON\na[1-2] mixed none\nb drained bad disk\n"
-    "c down* Not responding\nd unknown none\n",
+    "c down* Not responding\nd unknown* none\n",
     "JSON of 22.05": json.dumps({"nodes": [
         {"name": name, "state": state, "state_flags": flags}
-        for name, state, *flags in [("a[1-2]", "mixed"), ("b", "idle", "DRAIN"), ("c", "down"), ("d", "unknown")]
+        for name, state, *flags in [("a[1-2]", "mixed"), ("b", "idle", "DRAIN"), ("c", "down"), ("d", "idle", "NOT_RESPONDING")]
     ]}),
     "JSON of 23.11": json.dumps({"sinfo": [
         {"node": {"state": state}, "nodes": {"nodes": names}, "reason": {"time": 0}}
-        for names, *state in [(["a1", "a2"], "MIXED"), (["b"], "POWERED_DOWN"), (["c"], "DOWN"), (["d"], "UNKNOWN")]
+        for names, *state in [(["a1", "a2"], "MIXED"), (["b"], "UNKNOWN"), (["c"], "DOWN"), (["d"], "NOT_RESPONDING")]
     ]}),
 }  # fmt: skip
 

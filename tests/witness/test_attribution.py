@@ -213,6 +213,11 @@ def test_a_slurmstepd_with_no_process_under_it_is_a_helper_that_is_never_signall
     assert groups(Nomad(), executor(4)) == []
 
 
+def test_a_later_part_of_a_heterogeneous_job_is_its_slurmstepds_and_keeps_its_node():
+    [found] = groups(Slurm(), daemon(4, "slurmstepd: [8.0]"), process(5, 4, **JOB_7))
+    assert (found.claim.task, found.claim.node, found.claim.attempt) == ("8", JOB_7["SLURMD_NODENAME"], None)
+
+
 def test_an_epilog_and_the_shell_of_salloc_are_no_job():
     epilog = process(5, **JOB_7, SLURM_SCRIPT_CONTEXT="epilog_slurmd")
     assert groups(Slurm(), epilog, process(6, 5, **JOB_7), process(7, SLURM_JOB_ID="7")) == []

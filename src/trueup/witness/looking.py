@@ -149,7 +149,16 @@ class Eyes:
             errors.append(
                 f"the tasks here call this node {min(named)}, not {self.node}: give its name with --node"
             )
-        return [each for each in self._groups if each.claim.node in (None, self.node)]
+        groups = [each for each in self._groups if each.claim.node in (None, self.node)]
+        if not self.scheduler.has_several_nodes(table):
+            return groups
+        return [each if each.claim.node else _only_present(each) for each in groups]
+
+
+def _only_present(group: Group) -> Group:
+    """It may be another node's on this host, so it keeps its task from being a ghost and does no more."""
+    every = frozenset(each.pid for each in group.processes)
+    return group._replace(claim=group.claim._replace(helper=True), owned=True, spared=every)
 
 
 def _pods_by_their_logs() -> dict[str, Pod]:

@@ -54,7 +54,9 @@ MAX_NODES = 20_000
 # What sinfo puts after a state.
 _MARKS = {"*": "NOT_RESPONDING", "~": "POWERED_DOWN", "%": "POWERING_DOWN", "#": "POWERING_UP", "$": "MAINT"}
 _ASLEEP = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "REBOOT_ISSUED", "FUTURE", "FUTR"}
-_OUT_OF_SERVICE = ("DRAIN", "DRNG", "FAIL", "MAINT", "INVAL", "REBOOT")
+_SILENT = ("NOT_RESPONDING", "NO_RESPOND")
+# A controller that has just started has a node as UNKNOWN until it registers.
+_OUT_OF_SERVICE = ("UNK", "DRAIN", "DRNG", "FAIL", "MAINT", "INVAL", "REBOOT")
 
 
 @lru_cache(maxsize=1024)
@@ -190,7 +192,7 @@ class Nodes(SystemRecord):
 
     @property
     def silent(self) -> bool:
-        return not self.state.isdisjoint(("NOT_RESPONDING", "NO_RESPOND", "UNKNOWN", "UNK"))
+        return not self.state.isdisjoint((*_SILENT, "UNKNOWN", "UNK"))
 
     @property
     def standing(self) -> NodeState:
@@ -199,6 +201,6 @@ class Nodes(SystemRecord):
             return "down"
         if self.state & _ASLEEP:
             return "draining"
-        if self.silent:
+        if not self.state.isdisjoint(_SILENT):
             return "unknown"
         return "draining" if any(flag.startswith(_OUT_OF_SERVICE) for flag in self.state) else "up"

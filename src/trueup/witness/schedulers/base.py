@@ -93,6 +93,9 @@ class Scheduler:
         """Whether tasks that name another node can rightly be here."""
         return False
 
+    def has_several_nodes(self, table: Table) -> bool:
+        return False
+
     def node(self, given: str | None, table: Table) -> str:
         """The node's name in the scheduler's records. It may read the node. Raises TrueupError."""
         raise NotImplementedError

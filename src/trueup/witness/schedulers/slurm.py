@@ -61,13 +61,17 @@ class Slurm(Scheduler):
             return None
         # The extern step holds a `sleep`, but also adopted logins, which are work.
         claim = claim._replace(helper=claim.helper and process.name == "sleep")
-        if (own := self.by_environment(environment)) is None or own.task != claim.task:
+        if (own := self.by_environment(environment)) is None:
             return claim
-        attempt = number_in(environment, "SLURM_RESTART_COUNT") or 0
+        # Every part of a heterogeneous job has the first part's id in its environment.
+        attempt = (number_in(environment, "SLURM_RESTART_COUNT") or 0) if own.task == claim.task else None
         return claim._replace(attempt=attempt, node=claim.node or own.node)
 
     def may_share_host(self, table: Table) -> bool:
         return None not in _nodes_of_daemons(table)
+
+    def has_several_nodes(self, table: Table) -> bool:
+        return len(_nodes_of_daemons(table) - {None}) > 1
 
     def node(self, given: str | None, table: Table) -> str:
         names = sorted(filter(None, _nodes_of_daemons(table)))
