@@ -13,7 +13,9 @@ from trueup.worker.asking import Asker
 async def test_a_gate_waits_for_what_nodes_have_signed_but_not_for_ever(connection, monkeypatch):
     await ensure_topics(connection, 1)
     await ensure_nodes_topic(connection, None)
-    nodes, cluster = (TopicPartition(topic, 0) for topic in (connection.topics.nodes, connection.topics.cluster))
+    nodes, cluster = (
+        TopicPartition(topic, 0) for topic in (connection.topics.nodes, connection.topics.cluster)
+    )
     context = SimpleNamespace(connection=connection, group=connection.prefix, source=lambda _: cluster.topic)
     waits = []
     async with (
