@@ -3,6 +3,7 @@
 import pytest
 
 from tests.bridges.replays import SECRET, START
+from trueup.bridges.runtime.witnessing import against_records
 from trueup.bridges.slurm.translation import SlurmTranslation
 from trueup.core import Pipeline
 from trueup.messages import Copy, SeenTask, WitnessHeartbeat, WitnessInventory
@@ -140,6 +141,14 @@ def test_completing_is_stuck_once_kill_wait_and_the_patience_are_over(cluster, s
     cluster.stands(120, completing, **seen)
     assert [to for _, _, to in cluster.commands] == ["bridge"]
     assert cluster.findings == {"stuck_completing"}
+
+
+@pytest.mark.parametrize(("seconds", "kinds"), [(149, []), (150, ["orphan"])])
+def test_a_check_on_the_node_allows_for_kill_wait(cluster, seconds, kinds):
+    cluster.stands(10, job("COMPLETING", end_time=START))
+    look = WitnessInventory(node="n1", system="slurm", tasks=[process()])
+    found = against_records(cluster.view, look, (START + seconds) * 1000, 120)
+    assert [problem.kind for problem in found.problems] == kinds
 
 
 def test_jobs_that_all_vanish_at_once_are_not_all_killed(cluster):

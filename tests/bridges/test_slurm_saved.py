@@ -122,7 +122,9 @@ NODES = {
     "c down* Not responding\nd unknown* none\n",
     "JSON of 22.05": json.dumps({"nodes": [
         {"name": name, "state": state, "state_flags": flags}
-        for name, state, *flags in [("a[1-2]", "mixed"), ("b", "idle", "DRAIN"), ("c", "down"), ("d", "idle", "NOT_RESPONDING")]
+        for name, state, *flags in [
+            ("a[1-2]", "mixed"), ("b", "idle", "DRAIN"), ("c", "down"), ("d", "idle", "NOT_RESPONDING")
+        ]
     ]}),
     "JSON of 23.11": json.dumps({"sinfo": [
         {"node": {"state": state}, "nodes": {"nodes": names}, "reason": {"time": 0}}

@@ -108,8 +108,11 @@ def _judged(view: SchedulerView, look: WitnessInventory) -> Iterator[SightingVie
 
 
 def _exit_grace(view: SchedulerView, task: Task | None) -> float:
-    if task is None or task.want != "finished":
+    if task is None or task.want not in ("stopping", "finished"):
         return 0
     policy = view.define_job(task.job).policy
+    if task.want == "stopping":
+        # A job that may take its time to stop has a longer patience of its own.
+        return max(0, ((policy and policy.patience) or 0) - (view.job_settings.patience or 0))
     own = policy.exit_grace if policy else None
     return parse_duration(SETTINGS["exit_grace"].default) if own is None else own
