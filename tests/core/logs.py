@@ -170,6 +170,48 @@ logs = st.builds(random_log, st.integers(0, 2**32), st.integers(1, 120).map(lamb
 any_logs = logs | st.builds(with_mishaps, logs, st.integers(0, 2**32))
 
 
+def _seen(dice):
+    def copy(name):
+        marks = {"part": _maybe(dice, 0.5, "main"), "owned": _maybe(dice, 0.4, True, False)}
+        return marks | {"id": name, "helper": dice.random() < 0.1, "started": dice.choice([100, 900])}
+
+    job = dice.choice(JOBS)
+    names = {
+        "task": job + dice.choice(TASKS),
+        "job": _maybe(dice, 0.3, job),
+        "namespace": _maybe(dice, 0.7, "ns"),
+    }
+    return names | {"copies": [copy(name) for name in ("one", "two")[: dice.choice([1, 1, 2])]]}
+
+
+def with_witnesses(log, seed):
+    """The same log, with footprints, a scope, and witnesses that speak, go blind and fall silent."""
+    dice, watched = random.Random(seed), []
+    for time, fields in log:
+        if fields["type"] == "intent" and dice.random() < 0.98:
+            footprint = {"seen_as": fields["job"] + fields["task"], "started": _maybe(dice, 0.3, 900)}
+            fields = fields | {"footprint": footprint | {"nodes": _maybe(dice, 0.1, NODES[:2])}}
+        elif fields["type"] == "sync":
+            fields = fields | {"scope": {"system": "made-up"}}
+        elif fields["type"] == "policy":
+            fields = fields | {"heartbeat_timeout": 60}
+        watched.append((time, fields))
+        tasks = {each["task"]: each for each in (_seen(dice) for _ in range(dice.randrange(4)))}
+        inventory = {"system": "made-up", "obeys": dice.random() < 0.8, "partial": dice.random() < 0.1}
+        word = dice.choice(
+            [
+                inventory | {"type": "inventory", "tasks": list(tasks.values())},
+                _seen(dice) | {"type": "status", "state": dice.choice(["running", "lost"])},
+                *[{"type": "heartbeat"}] * 5,
+            ]
+        )
+        watched.append((time, word | {"witness": True, "node": dice.choice(NODES[:2])}))
+    return watched
+
+
+witnessed_logs = st.builds(with_witnesses, any_logs, st.integers(0, 2**32))
+
+
 def two_partitions(shard=MemoryShard, rules=NEWEST_RULES):
     return Pipeline(2, lambda job: int(job == "k"), shard, rules)
 

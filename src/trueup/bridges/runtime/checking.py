@@ -31,8 +31,10 @@ _REMEDIES = {
     "adopt": "add it to the scheduler's records",
     "reap": "delete the job",
 }
-# These tell of the sending of commands, or of what a summary says was not read.
-_NOT_DRIFT = ("held", "stuck", "refused", "node_unheard")
+# These tell of the sending of commands, or of what a summary says was not read. A ghost has its command.
+_NOT_DRIFT = ("held", "stuck", "refused", "node_unheard", "ghost")
+# Whichever came last tells how a witness's task stands.
+_OF_A_SIGHTING = ("orphan", "duplicate", "orphan_ended")
 _NODE_STATES = {"node_unknown": ("unknown",), "node_down": ("down", "gone")}
 
 _Subject = tuple[str | None, str | None]
@@ -196,11 +198,11 @@ def _from_findings(
     """A finding tells of a moment, so it counts only if its subject has not changed since."""
     alive = history.alive_by_node()
     latest: dict[object, Finding] = {
-        (each.kind, each.job, each.task, each.node): each
+        (each.kind in _OF_A_SIGHTING or each.kind, each.job, each.task, each.node): each
         for each in verdict.findings
         if each.kind not in _NOT_DRIFT
     }
-    for finding in latest.values():
+    for finding in (each for each in latest.values() if each.kind != "orphan_ended"):
         of_node = finding.job is None and finding.task is None
         subject = (None, finding.node) if of_node else (finding.job, finding.task)
         since, found = history.changed.get(subject), round(finding.time.timestamp() * 1000)

@@ -44,7 +44,8 @@ def sightings_of_task(state: JobContext, job: Job, task: str) -> Iterator[Sighti
 
 def review_sightings(state: JobContext, job: Job, task: str) -> None:
     if job.sightings:
-        state.scan(ScanKind.REVIEW, sightings_of(job.job), name(task), after_prefix(name(task)))
+        # A refresh, since another of the task's attempts may have become its record.
+        state.scan(ScanKind.REFRESH, sightings_of(job.job), name(task), after_prefix(name(task)))
 
 
 def witnessed(
@@ -75,10 +76,10 @@ def witnessed(
             return "seen"
     # With no footprint, it may be a kind of task that the witness cannot recognise.
     expected = not footprint.may_idle if footprint else attempt.witnessed is not None
-    nodes = drift.nodes_of(attempt)
-    if elsewhere or not expected or attempt.want != "running" or attempt.outcome is not None or not nodes:
+    if elsewhere or not expected or attempt.want != "running" or attempt.outcome is not None:
         return None
-    if watch_of(state, coverage, attempt.node or nodes[0]) is None:
+    node = attempt.node
+    if node is None or node not in drift.nodes_of(attempt) or watch_of(state, coverage, node) is None:
         return None
     return "ghost" if attempt.witnessed == "ghost" else "absent"
 

@@ -17,7 +17,7 @@ from trueup.messages.times import format_duration
 def on_heartbeat(state: ClusterContext, event: Heartbeat) -> None:
     node = state.node(event.node)
     if node.state == "gone":
-        _check_fence(state, node, "sends heartbeats")
+        check_fence(state, node, "sends heartbeats")
         return
     if state.event_time < node.heard_at:
         state.count_stale("heartbeat")
@@ -38,7 +38,7 @@ def on_inventory(state: ClusterContext, event: Inventory) -> None:
     node.inventory = order
     _hear(state, node)
     if any(entry.state in ("pending", "running") for entry in event.tasks):
-        _check_fence(state, node, "lists live tasks")
+        check_fence(state, node, "lists live tasks")
     node.owes_inventory = node.listed_early = False
     _announce(state, node, event)
     state.enqueue_review(node)
@@ -92,7 +92,7 @@ def on_note(state: ClusterContext, event: NodeNote, partition: int) -> None:
             why = "records name it, but it has never spoken, so its tasks are never found lost; if it is off, fence it"
             state.report("node_unheard", why, node=event.node)
     elif event.note == "alive":
-        _check_fence(state, node, "reports a live task")
+        check_fence(state, node, "reports a live task")
     elif event.note == "listed_early":
         node.listed_early = True
         state.enqueue_review(node)
@@ -177,7 +177,7 @@ def _count(state: ClusterContext, node: WatchedNode, sign: int) -> None:
         state.counters.unknown_nodes += sign * (node.state == "unknown")
 
 
-def _check_fence(state: ClusterContext, node: WatchedNode, does: str) -> None:
+def check_fence(state: ClusterContext, node: WatchedNode, does: str) -> None:
     if state.rules.node_findings and nodes.speaks_while_gone(
         node, node.state_since, state.event_time, state.settings
     ):

@@ -24,6 +24,8 @@ def apply_node_report(state: JobContext, event: NodeReport) -> None:
     node.state, node.labels, node.revision = event.state, event.labels, event.revision
     state.table.save(node)
     on_node = keys.ON_NODE + name(node.node)
+    if before is None:
+        state.scan(ScanKind.REVIEW, keys.SIGHTED_ON + name(node.node))
     if before != (node.state, node.labels):
         _recount(state, before[0] if before else None, node.state)
         state.scan(ScanKind.PLACE, keys.LOCAL_GROUPS, about=node.node)
@@ -64,6 +66,7 @@ def note_speaker(state: JobContext, speaker: str, reported: str) -> None:
 def forget_node(state: JobContext, node: Node) -> None:
     state.table.delete(node)
     _recount(state, node.state, None)
+    state.scan(ScanKind.REVIEW, keys.SIGHTED_ON + name(node.node))
     state.forward("cluster", 0, NodeReleased(node=node.node, revision=node.revision))
 
 

@@ -1,7 +1,7 @@
 """Takes in what the cluster stage says of witnesses, and of what they see."""
 
 from trueup.core.accounting.contributions import job_changed, refresh_if_witnessed
-from trueup.core.accounting.sightings import coverage_of, record_of
+from trueup.core.accounting.sightings import coverage_of
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.rules import orphans
@@ -38,7 +38,7 @@ def refresh_node(state: JobContext, node: str) -> None:
 
 def refresh_sighting(state: JobContext, job: Job, sighting: Sighting) -> None:
     state.enqueue_review(sighting)
-    _refresh_record(state, job, sighting.task)
+    _refresh_attempts(state, job, sighting.task)
 
 
 def _begin(state: JobContext) -> Coverage:
@@ -82,9 +82,11 @@ def _on_sighted(state: JobContext, event: Sighted) -> None:
         state.table.delete(sighting)
         job.sightings -= 1
     job_changed(state, job)
-    _refresh_record(state, job, event.task)
+    _refresh_attempts(state, job, event.task)
 
 
-def _refresh_record(state: JobContext, job: Job, task: str) -> None:
-    if (record := record_of(state, job.job, task)) is not None:
-        refresh_if_witnessed(state, job, record)
+def _refresh_attempts(state: JobContext, job: Job, task: str) -> None:
+    attempt = state.highest_attempt(job.job, task)
+    while attempt is not None:
+        refresh_if_witnessed(state, job, attempt)
+        attempt = state.highest_attempt(job.job, task, attempt.number) if attempt.number else None

@@ -6,6 +6,7 @@ from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.commands import update_commands
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.review import Review
+from trueup.core.ingest.heartbeats import check_fence
 from trueup.core.rules import reaping, witnesses
 from trueup.core.state import footprints, keys
 from trueup.core.state.footprints import stored
@@ -16,8 +17,10 @@ from trueup.messages.internal import AnyEvent, Origin
 from trueup.messages.limits import MAX_NAME_LENGTH
 from trueup.messages.sightings import Covered, KnownAs, LookWanted, Sighted, Untraced, WitnessReport
 
-# Memory moves all the time, and each change that is passed on is a record in the journal.
-_MEMORY_STEP = 1.25
+# What a task holds moves all the time, and each change that is passed on is a record in the journal.
+_STEP = 1.25
+# They share a row. Only a scheduler that gives one name to many open records has more than a few.
+_MOST_OWNERS = 100
 
 
 def receive(state: ClusterContext, event: AnyEvent, origin: Origin | None) -> bool:
@@ -45,6 +48,9 @@ def on_sync(state: ClusterContext, event: Sync) -> None:
     if coverage is None or (latest is not None and latest.epoch > event.epoch):
         return
     scope = stored(footprints.Scope, event.scope) if event.scope else None
+    if not coverage.synced_at:
+        coverage.synced_at = state.event_time
+        state.table.save(coverage)
     if scope != coverage.scope:
         coverage.scope = scope
         _announce_coverage(state, coverage)
@@ -102,6 +108,9 @@ def _on_word(state: ClusterContext, event: WitnessHeartbeat | WitnessStatus | Wi
         _on_inventory(state, witness, event)
     elif isinstance(event, WitnessStatus):
         _take(state, witness, event, event.state == "running")
+    node = state.find_node(witness.node)
+    if node is not None and node.state == "gone" and state.table.first(seen_on(node.node)) is not None:
+        check_fence(state, node, "has a witness that sees work")
     # Otherwise the timer stays as it is, and finds when it fires that it came early.
     if witness.wanted_by or witness.told != (witness.state, witness.system, witness.obeys):
         witness.looked = witness.state == "watching" and not isinstance(event, WitnessStatus)
@@ -148,8 +157,9 @@ def _differs(known: footprints.SeenTask, seen: footprints.SeenTask) -> bool:
         return True
     copies = []
     for old, new in zip(known.copies, seen.copies, strict=True):
-        less, more = sorted((old.memory or 0, new.memory or 0))
-        copies.append(structs.replace(new, memory=old.memory) if more <= less * _MEMORY_STEP else new)
+        amounts = ((old.memory or 0, new.memory or 0), (old.cpus or 0, new.cpus or 0))
+        is_close = all(max(pair) <= min(pair) * _STEP for pair in amounts)
+        copies.append(structs.replace(new, memory=old.memory, cpus=old.cpus) if is_close else new)
     return structs.replace(seen, copies=tuple(copies)) != known
 
 
@@ -195,7 +205,8 @@ def _on_known_as(state: ClusterContext, event: KnownAs) -> None:
     if event.live is not None:
         owners.append(Owner(*record, event.live))
     # Of those that are over, only the latest could still be chosen.
-    row.owners = (*[each for each in owners if not each.live][-1:], *(each for each in owners if each.live))
+    over, live = ([each for each in owners if each.live == is_live] for is_live in (False, True))
+    row.owners = (*over[-1:], *live[-_MOST_OWNERS:])
     if row.owners:
         state.table.save(row)
     else:

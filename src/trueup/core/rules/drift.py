@@ -59,7 +59,9 @@ def drift_of(
     if footprint.spare:
         return None
     if unwanted := _why_unwanted(job, record):
-        return None if sighting.seen.local else Drift(unwanted[0], work, unwanted[1])
+        if sighting.seen.local:
+            return _extra_copies(work, (), record, footprint)
+        return Drift(unwanted[0], work, unwanted[1])
     earlier = tuple(copy for copy in work if _is_of_earlier_run(copy, record, footprint, grace))
     if is_at_home(sighting, record):
         return _extra_copies(work, earlier, record, footprint)

@@ -39,7 +39,7 @@ def _why_blind(state: ClusterContext, witness: Witness) -> str | None:
         cause = clipped(witness.error or "no cause was given", 500)
         return f"its witness cannot see all of it, so nothing is concluded there: {cause}"
     coverage = state.only_row(Coverage())
-    if witness.state != "watching" or state.counters.sync is None:
+    if witness.state != "watching" or not coverage.synced_at:
         return None
     if witness.system != coverage.system:
         return (

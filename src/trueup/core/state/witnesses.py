@@ -26,9 +26,10 @@ class Coverage(Row):
     scope: Scope | None = None
     # The partitions that have an open record with no footprint.
     untraced_in: tuple[int, ...] = ()
-    # In a job stage: whether any has, how many it has itself, and when the scheduler itself last synced.
+    # In a job stage: whether any has, and how many it has itself.
     untraced: bool = False
     own_untraced: int = 0
+    # When the scheduler itself last synced. The cluster stage notes only the first time, from which it has the scope.
     synced_at: int = 0
 
     @property
