@@ -9,9 +9,12 @@ import pytest
 from tests.bridges.replays import SECRET, START
 from tests.bridges.test_damage import damaged
 from tests.bridges.test_slurm import job as listed_job
+from tests.bridges.test_slurm import process
 from trueup.bridges.registry import bridge_for_files
 from trueup.bridges.runtime.checking import check_files
 from trueup.bridges.runtime.reading import RecordReader
+from trueup.bridges.runtime.witnessing import against_records
+from trueup.messages import WitnessInventory
 
 # The id, what is shown for it, the name, the state, its short name, the nodes and the reason.
 JOBS = [
@@ -181,6 +184,14 @@ def test_times_are_in_the_readers_zone(end, since, saved):
     time.tzset()
     view.advance((START + 3600) * 1000)
     assert (complaints, [each.since for each in view.problems()]) == ([], [since and (since + 30) * 1000])
+
+
+@pytest.mark.parametrize(("shown", "kinds", "doubts"), [("5", ["orphan"], 0), ("5_1", [], 1), ("5+1", [], 1)])
+def test_a_process_is_no_orphan_if_the_table_may_show_its_job_by_another_id(shown, kinds, doubts, saved):
+    view, _ = read(saved(f"JOBID ST NODELIST\n{shown} R n1\n"))
+    look = WitnessInventory(node="n1", system="slurm", tasks=[process(6)])
+    found = against_records(view, look, (START + 3600) * 1000, 120)
+    assert ([problem.kind for problem in found.problems], len(found.unchecked)) == (kinds, doubts)
 
 
 def test_no_damaged_record_raises(saved):

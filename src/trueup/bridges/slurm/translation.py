@@ -130,9 +130,6 @@ class SlurmTranslation(SchedulerView):
         self._listed_jobs.add(name)
         if job == earlier:
             return
-        if not name.isdecimal() and job.phase != "queued":
-            # Its nodes know it by an id that the table does not give.
-            self.complete = False
         self._records[name] = job
         self._completing.note(job)
         known = earlier and self.find_task(name, earlier.task)
@@ -170,7 +167,9 @@ class SlurmTranslation(SchedulerView):
             may_idle=job.script_node is None,
         )
         node = names[0] if names else None
-        return Task(job.job_id, job.task, want, state, node, attempt=attempt, footprint=footprint)
+        task = Task(job.job_id, job.task, want, state, node, attempt=attempt)
+        # Plain squeue shows `7_2`, and not the id that a node knows. A waiting job is on no node.
+        return task._replace(footprint=footprint) if job.job_id.isdecimal() or job.phase == "queued" else task
 
     def _parts_of(self, job: records.Job) -> list[records.Job]:
         return [self._records[name] for name in sorted(self._parts.get(job.het_job_id or 0, [job.job_id]))]
