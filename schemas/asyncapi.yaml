@@ -26,6 +26,7 @@ channels:
       status: { $ref: "#/components/messages/status" }
       ack: { $ref: "#/components/messages/ack" }
       notice: { $ref: "#/components/messages/notice" }
+      approval: { $ref: "#/components/messages/approval" }
       reset: { $ref: "#/components/messages/reset" }
       start: { $ref: "#/components/messages/start" }
   cluster:
@@ -46,6 +47,8 @@ channels:
       sync: { $ref: "#/components/messages/sync" }
       policy: { $ref: "#/components/messages/policy" }
       pause: { $ref: "#/components/messages/pause" }
+      enforce: { $ref: "#/components/messages/enforce" }
+      approval: { $ref: "#/components/messages/approval" }
       reset: { $ref: "#/components/messages/reset" }
       tick: { $ref: "#/components/messages/tick" }
       start: { $ref: "#/components/messages/start" }
@@ -140,6 +143,12 @@ components:
     pause:
       summary: From an operator, to withhold commands or let them go.
       payload: { $ref: pause.json }
+    enforce:
+      summary: From an operator, to set the level of some jobs.
+      payload: { $ref: enforce.json }
+    approval:
+      summary: From an operator, to let held commands go or to reject them.
+      payload: { $ref: approval.json }
     reset:
       summary: From an operator, to forget a wrong epoch or to take up a job that was set aside.
       payload: { $ref: reset.json }

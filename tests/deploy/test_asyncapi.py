@@ -44,6 +44,7 @@ def test_it_describes_the_public_topics_and_every_message():
     def events_on(topic):
         return {name for name, model in EVENT_TYPES.items() if topic == model._TOPIC} | {
             "ack",
+            "approval",
             "reset",
             "start",
         }

@@ -20,7 +20,7 @@ REASONS = TRADE[-1].removeprefix("shadow_reasons=").split(",")
 
 
 def test_the_guide_leaves_no_reason_out():
-    assert {*REASONS, "unseen", "inventory"} == set(get_args(Reason))
+    assert {*REASONS, "unseen", "inventory", "deadline"} == set(get_args(Reason))
     assert re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", GUIDE, re.MULTILINE))) == REASONS
 
 

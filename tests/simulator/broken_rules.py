@@ -9,7 +9,18 @@ from unittest.mock import patch
 
 from trueup.core.engine import commands, context, gates, review, stage
 from trueup.core.ingest import barrier, definitions, intents
-from trueup.core.rules import counts, evidence, groups, holds, kills, nodes, reaping, repairs, starts
+from trueup.core.rules import (
+    controls,
+    counts,
+    evidence,
+    groups,
+    holds,
+    kills,
+    nodes,
+    reaping,
+    repairs,
+    starts,
+)
 from trueup.core.state.base import EventOrder
 from trueup.messages.versions import rules_of
 from trueup.simulator.owner import Owner
@@ -67,14 +78,14 @@ BREAKS = {
         starts.has_not_started, '== "pending"', "is not None", "never_quiet"
     ),
     "a pause waits its turn in the log": edit(
-        gates.close,
-        "PauseRule(control.jobs, True, control.by, control.why)",
+        gates._early,
+        "PauseRule.sent_at(control, sent)",
         "None",
         "not_stopped",
         "pause_with_backlog",
     ),
     "a shadow waits its turn in the log": edit(
-        holds.hold, "control.policy is not None", "False", "not_stopped", "shadow_with_backlog"
+        controls._for_job, "control.policy is not None", "False", "not_stopped", "shadow_with_backlog"
     ),
     "a record that is begun takes no gate": edit(
         Owner._take_turn,

@@ -32,13 +32,13 @@ class ShardReplay:
         self.stage = open_stage(table, evidence.manifest.layout(), shard.stage, shard.partition)
         self.summary = ShardSummary.following(self.stage)
         self._evidence, self._signature = evidence, evidence.manifest.signature
-        self._recorded_rules = self.stage.rules
         self._steps = 0
         self.observers: list[Observer] = []
         # A gate's record lies further on than the point at which it was closed.
         recorded = evidence.read(shard.gates) if self._signature else ()
         self.gates = [gate for raw in recorded if (gate := read_gate(raw, self._signature))]
         self.stage.expect_gates(self.gates)
+        self._recorded_rules = self.stage.rules
 
     def records(self) -> Iterator[tuple[Raw, Record | None]]:
         """Each record, and what a stage is given of it if it is not wholly unreadable. Process each before the next."""

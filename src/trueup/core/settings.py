@@ -21,8 +21,12 @@ def cluster_settings(policy: dict[str, Any]) -> Settings:
 
 def job_settings(cluster: Settings, globs: dict[str, Any], job: str, own: dict[str, Any] | None) -> Settings:
     settings = cluster
-    for _, written in job_layers(globs, job, own):
+    for glob, written in job_layers(globs, job, own):
         settings = _overlaid(settings, written)
+        if glob is None and cluster.approve_reasons:
+            # A scheduler may ask for more approvals, but may not waive the operator's.
+            reasons = dict.fromkeys(cluster.approve_reasons + settings.approve_reasons)
+            settings = structs.replace(settings, approve_reasons=tuple(reasons))
     return structs.replace(settings, shadow=True) if cluster.shadow and not settings.shadow else settings
 
 
@@ -32,6 +36,18 @@ def job_layers(
     """What overrides the cluster's settings, each outranking the last: its own policy, then ever longer globs."""
     matching = sorted((glob for glob in globs if fnmatchcase(job, glob)), key=lambda g: (len(g), g))
     return [(None, own or {}), *((glob, globs[glob]) for glob in matching)]
+
+
+def affected_by(old: dict[str, Any], new: dict[str, Any]) -> set[str]:
+    """What the settings that differ between two policies bear on."""
+    before, after = old.get("jobs", {}), new.get("jobs", {})
+    tables = [(old, new), *((before.get(glob, {}), after.get(glob, {})) for glob in before | after)]
+    return {
+        SETTINGS[name].bears_on
+        for one, other in tables
+        for name in one | other
+        if name in SETTINGS and one.get(name) != other.get(name)
+    }
 
 
 def doubled(first: int, times: int, most: int) -> int:

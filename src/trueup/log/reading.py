@@ -1,8 +1,8 @@
 """What a stage is given for one Kafka record. An audit must read exactly as the worker does."""
 
 from trueup.kafka.headers import SIGNATURE
-from trueup.messages import Pause, Policy
 from trueup.messages.codec import Unreadable, decode
+from trueup.messages.controls import Control
 from trueup.messages.envelopes import Headers
 from trueup.messages.internal import ORIGIN_HEADER, AnyEvent, Origin
 from trueup.messages.versions import Rules, rules_of
@@ -10,7 +10,7 @@ from trueup.messages.versions import Rules, rules_of
 _FIRST_RULES = rules_of(1)
 _FOREIGN = f"it has a {ORIGIN_HEADER} header, but no worker of this deployment wrote it: was it mirrored?"
 # A type is spelt out in a record's value or headers, in either case, unless an escape or base64 hides it.
-_SIGNS_OF_A_CONTROL = (b"pause", b"policy", b"\\u", b"data_base64")
+_SIGNS_OF_A_CONTROL = (b"pause", b"policy", b"enforce", b"\\u", b"data_base64")
 
 
 def signature_headers(signature: str | None) -> list[tuple[str, bytes]]:
@@ -51,8 +51,8 @@ def read_record(
     return event, origin, None
 
 
-def read_control(value: bytes | None, headers: Headers) -> Pause | Policy | None:
-    """The pause or policy that the cluster stage may find in a record. Most records are ruled out unparsed."""
+def read_control(value: bytes | None, headers: Headers) -> Control | None:
+    """The pause, policy or level that the cluster stage may find in a record. Most records are ruled out unparsed."""
     text = b" ".join([value or b"", *(header or b"" for _, header in headers)]).lower()
     if not any(map(text.__contains__, _SIGNS_OF_A_CONTROL)):
         return None
@@ -60,4 +60,4 @@ def read_control(value: bytes | None, headers: Headers) -> Pause | Policy | None
         event: AnyEvent | None = decode(value, forwarded=True, headers=headers)
     except Unreadable as error:
         event = error.salvage
-    return event if isinstance(event, Pause | Policy) else None
+    return event if isinstance(event, Control) else None

@@ -3,6 +3,8 @@
 from trueup.messages.codec import encode
 from trueup.messages.events import (
     Ack,
+    Approval,
+    Enforce,
     Event,
     Footprint,
     Group,
@@ -30,9 +32,11 @@ from trueup.messages.witness import Copy, SeenTask, WitnessHeartbeat, WitnessInv
 
 __all__ = [
     "Ack",
+    "Approval",
     "Cause",
     "Command",
     "Copy",
+    "Enforce",
     "Event",
     "Finding",
     "Footprint",

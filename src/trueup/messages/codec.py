@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from trueup.messages import limits
 from trueup.messages.envelopes import Headers, open_cloud_event, unwrap
-from trueup.messages.events import Event, Inventory, InventoryEntry
+from trueup.messages.events import PAUSE_TIMING, Event, Inventory, InventoryEntry, Pause
 from trueup.messages.internal import (
     AnyEvent,
     DamagedGroup,
@@ -42,6 +42,8 @@ _SIGNED_TYPES = _FORWARDED_TYPES | _by_type(OwnerEvent)
 _GATES = {
     "notice": "notices",
     "reset": "resets",
+    "enforce": "levels",
+    "approval": "approvals",
     "damaged_job": "unreadable_definitions",
     "damaged_group": "unreadable_definitions",
     "node_note": "node_findings",
@@ -151,7 +153,17 @@ def _read_normalized(fields: dict[str, Any], types: dict[str, type[AnyEvent]], r
         raise Unreadable(cause, _damaged_definition(name, fields, clipped(cause)))
     if types[name] is WITNESS_TYPES.get(name):
         raise Unreadable(cause, _damaged_look(fields, cause))
+    if name == "pause" and rules.timed_pauses:
+        raise Unreadable(cause, _untimed_pause(fields))
     raise Unreadable(cause, _salvage(name, fields, cause))
+
+
+def _untimed_pause(fields: dict[str, Any]) -> Pause | None:
+    """A pause whose times cannot be read holds from now on, until somebody lifts it."""
+    with suppress(ValueError):
+        pause = Pause.model_validate(normalize(fields | dict.fromkeys(PAUSE_TIMING)))
+        return pause if pause.paused else None
+    return None
 
 
 def _damaged_look(fields: dict[str, Any], cause: str) -> AnyEvent | None:

@@ -28,6 +28,7 @@ from trueup.messages.fields import (
     Spec,
     Time,
 )
+from trueup.messages.reasons import Level
 from trueup.messages.selector import parse_selector
 from trueup.messages.settings import ClusterSettings, JobSettings
 from trueup.messages.signing import PublicKey, SignedWith
@@ -35,6 +36,7 @@ from trueup.messages.text import clipped
 from trueup.messages.versions import NEWEST
 
 InputTopic = Literal["events", "cluster"]
+PAUSE_TIMING = ("begins", "lasts", "scheduled")
 
 
 class BaseEvent(Model):
@@ -151,16 +153,9 @@ class Status(BaseEvent):
         return self.job or self.task
 
 
-class Ack(BaseEvent):
-    """The answer to a command. It names the command's job or, for a node's probe, the node."""
-
-    type: Literal["ack"] = "ack"
+class AboutCommands(BaseEvent):
     job: Name | None = None
     node: Name | None = None
-    command: Name = Field(description="The command's `id`.")
-    result: Literal["done", "refused", "failed"]
-    message: Note | None = None
-    signed_with: SignedWith = None
 
     @model_validator(mode="after")
     def _names_its_subject(self) -> Self:
@@ -175,6 +170,28 @@ class Ack(BaseEvent):
     @property
     def key(self) -> str:
         return self.job or self.node or ""
+
+
+class Ack(AboutCommands):
+    """The answer to a command. It names the command's job or, for a node's probe, the node."""
+
+    type: Literal["ack"] = "ack"
+    command: Name = Field(description="The command's `id`.")
+    result: Literal["done", "refused", "failed"]
+    message: Note | None = None
+    signed_with: SignedWith = None
+
+
+class Approval(AboutCommands):
+    """A person lets these held commands of one job or node go, or rejects them."""
+
+    type: Literal["approval"] = "approval"
+    commands: list[Name] = Field(
+        min_length=1, max_length=limits.MAX_APPROVED_COMMANDS, fail_fast=True, description="Each one's `id`."
+    )
+    approved: bool
+    by: Note | None = None
+    why: Note | None = None
 
 
 class Heartbeat(NodeEvent):
@@ -263,6 +280,8 @@ class Policy(BaseEvent, ClusterSettings):
     jobs: Annotated[dict[Name, JobSettings], Field(max_length=limits.MAX_GLOBS)] | None = Field(
         None, description="Settings for the jobs that match each glob."
     )
+    by: Note | None = None
+    why: Note | None = None
 
     def written(self) -> dict[str, Any]:
         globs = (
@@ -295,6 +314,40 @@ class Pause(BaseEvent):
 
     type: Literal["pause"] = "pause"
     paused: bool
+    jobs: Name = "*"
+    by: Note | None = None
+    why: Note | None = None
+    begins: Time | None = Field(
+        None, description="When the pause begins, by the broker's clock. By default at once."
+    )
+    lasts: Duration | None = Field(
+        None, gt=0, description="How long after it begins the pause ends by itself."
+    )
+    scheduled: bool | None = Field(
+        None, description="A resume also calls off the pauses that have yet to begin."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_its_version_reads_it(cls, given: Any, info: ValidationInfo) -> Any:
+        if (info.context or NEWEST).timed_pauses or not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if name not in PAUSE_TIMING}
+
+    @model_validator(mode="after")
+    def _is_timed_sensibly(self) -> Self:
+        if self.paused and self.scheduled:
+            raise ValueError("scheduled is only for a resume")
+        if not self.paused and (self.begins or self.lasts):
+            raise ValueError("a resume takes effect at once, so it has no begins or lasts")
+        return self
+
+
+class Enforce(BaseEvent):
+    """Sets the level of the jobs that match: which reasons their commands may have. No policy changes it."""
+
+    type: Literal["enforce"] = "enforce"
+    level: Level
     jobs: Name = "*"
     by: Note | None = None
     why: Note | None = None
@@ -386,4 +439,6 @@ Event = (
     | Reset
     | NoticeEvent
     | NodeKey
+    | Enforce
+    | Approval
 )

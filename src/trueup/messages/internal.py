@@ -1,12 +1,13 @@
 """What the two stages tell each other. These are read only from records that carry an origin."""
 
-from typing import ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import orjson
 from pydantic import Field, TypeAdapter, ValidationError
 
 from trueup.messages.events import (
     BaseEvent,
+    Enforce,
     Event,
     InputTopic,
     InventoryEntry,
@@ -153,14 +154,19 @@ class Gate(BaseEvent):
     """The shard's owner held commands from an earlier point: after `work` items of the record at `offset`.
 
     With a `control`, it held those that this covers. With none, it was behind, and held all until this record.
+    But with `begun`, it found that the pauses which begin by that time had begun. And with `rules`, the shard was
+    new: it had that version, and the controls in `opening`, before its first record.
     """
 
     type: Literal["gate"] = "gate"
     number: Natural
     offset: Natural
     work: Natural
-    control: Pause | Policy | None = Field(None, discriminator="type")
+    control: Pause | Policy | Enforce | None = Field(None, discriminator="type")
     control_offset: Natural = 0
+    begun: Natural | None = None
+    rules: Natural | None = None
+    opening: list[Annotated[Policy | Enforce, Field(discriminator="type")]] | None = None
 
 
 class Relayed(BaseEvent):

@@ -41,6 +41,7 @@ class Command(Model):
     spec: Any = None
     outcome: Outcome | None = None
     force: bool | None = None
+    approved_by: str | None = Field(None, description="Who let it go, if it waited for a person.")
     witness: bool | None = Field(None, description="It is for the node's witness, and nobody else.")
     seen_as: str | None = Field(None, description="For a witness's `kill`: its own name for the task.")
     copies: list[str] | None = Field(None, description="For a witness's `kill`: the only copies to end.")
@@ -74,9 +75,11 @@ class Finding(Model):
     action: Action | None = None
     reason: OpenReason | None = None
     by: OpenHold | None = Field(None, description="For `held`: what holds the command back.")
-    command: str | None = Field(None, description="For `stuck` and `refused`: the command's `id`.")
     resources: Resources | None = Field(None, description="What an orphan holds, or held.")
     since: AwareDatetime | None = Field(None, description="When it became an orphan or a ghost.")
+    command: str | None = Field(
+        None, description="For `stuck`, `refused`, and a hold that a person can lift: the command's `id`."
+    )
     time: AwareDatetime
     why: str
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 Reason = Literal[
     "zombie", "not_wanted", "job_stopped", "not_assigned", "unknown_task", "start_timeout", "lost", "exited",
     "on_hold", "gave_up", "unseen", "inventory", "predecessor_ended", "draining", "missing", "surplus", "group",
-    "not_in_group", "unused",
+    "not_in_group", "unused", "deadline",
 ]  # fmt: skip
 FindingKind = Literal[
     "unknown_task", "unexpected_state", "unattributed", "reused_id", "duplicate", "node_unknown", "node_down",
@@ -18,8 +18,19 @@ Hold = Literal[
     "shadow", "pause", "protect", "kill_budget", "mass_unknown", "mass_silence", "not_fenced", "no_sync",
     "catching_up", "disruption_budget", "stale_epoch", "unreadable_definition",
     "nodes_unread", "log_gap",
-    "out_of_scope",
+    "out_of_scope", "level", "approval", "rejected",
 ]  # fmt: skip
+Level = Literal["shadow", "probe", "repair", "stop", "replace", "all"]
+
+LEVELS: dict[Level, str] = {
+    "shadow": "only reports, and sends nothing",
+    "probe": "asks where tasks are, and what nodes run",
+    "repair": "corrects the records of work that is not running, and starts what is missing",
+    "stop": "kills what the scheduler has stopped, or has already ended",
+    "replace": "gives up on work that is lost, stuck, overdue or on a draining node",
+    "all": "kills or adopts on a confirmed doubt, and deletes unused jobs",
+}
+"""From the lowest. Each does this, besides what those below it do."""
 
 
 class ReasonInfo(NamedTuple):
@@ -34,6 +45,8 @@ class ReasonInfo(NamedTuple):
     """It rests on the job's definition, and is held while that is unreadable."""
     enabled_by: str | None = None
     """A reason added after the first release needs a setting that is off by default: old receivers skip it."""
+    level: Level = "all"
+    """The lowest at which its commands are sent."""
 
 
 _CONFIRMED = (
@@ -46,14 +59,17 @@ REASONS: dict[Reason, ReasonInfo] = {
         "A task that is reported alive `grace` or more after it ended is killed.",
         ("grace",),
         needs_definition=False,
+        level="stop",
     ),
     "not_wanted": ReasonInfo(
         "A live task is killed when the scheduler has it stopping or on hold, or has had it finished for `exit_grace`.",
         ("exit_grace", "superseded"),
         needs_definition=False,
+        level="stop",
     ),
     "job_stopped": ReasonInfo(
-        "When a job is stopped, its live tasks are killed and its other records are cancelled."
+        "When a job is stopped, its live tasks are killed and its other records are cancelled.",
+        level="stop",
     ),
     "not_assigned": ReasonInfo(
         f"trueup kills a live task that the scheduler still has queued. {_CONFIRMED}",
@@ -70,47 +86,61 @@ REASONS: dict[Reason, ReasonInfo] = {
         budgeted=True,
     ),
     "start_timeout": ReasonInfo(
-        "A task that is still reported pending after `start_timeout` is killed.", ("start_timeout",)
+        "A task that is still reported pending after `start_timeout` is killed.",
+        ("start_timeout",),
+        level="replace",
     ),
     "lost": ReasonInfo(
         "A task is lost when its node is down, or has looked for it and not found it. Its record is then closed; or "
         "its work is run again, if it had not started, its job keeps a count, or `rerun` is set.",
         ("grace", "heartbeat_timeout", "lost_after", "rerun", *_REFILL),
+        level="replace",
     ),
     "exited": ReasonInfo(
         "A task has ended and the scheduler's record does not say so. The record is closed; or unfinished work is "
         "run again, if it had not started, its job keeps a count, or `rerun` is set.",
         ("grace", "rerun", *_REFILL),
+        level="repair",
     ),
     "on_hold": ReasonInfo(
         f"trueup takes back a task that was put on hold before it came alive. {_CONFIRMED}",
         ("grace",),
         doubt=True,
+        level="repair",
     ),
     "gave_up": ReasonInfo(
         "Work that has had `max_attempts` attempts is cancelled, not run again.",
         ("grace", "max_attempts"),
         doubt=True,
+        level="repair",
     ),
     "unseen": ReasonInfo(
         "When a task that should have started is not reported running for `grace`, trueup asks.",
         ("grace",),
         needs_definition=False,
+        level="probe",
     ),
     "inventory": ReasonInfo(
         "A node is asked what it runs when it is new, when it comes back, every `inventory_every`, and `grace` "
         "after an inventory that came too early to prove a loss.",
         ("inventory_every",),
         needs_definition=False,
+        level="probe",
     ),
     "predecessor_ended": ReasonInfo(
-        "A task that waits for another is let go once that one is over.", ("grace", "at_most_one")
+        "A task that waits for another is let go once that one is over.",
+        ("grace", "at_most_one"),
+        level="repair",
     ),
     "draining": ReasonInfo(
-        "In a job with a count, a task on a draining node is run again elsewhere.", _REFILL
+        "In a job with a count, a task on a draining node is run again elsewhere.",
+        _REFILL,
+        level="replace",
     ),
     "missing": ReasonInfo(
-        "A job with fewer tasks than its count gets one for each empty slot, at the next sync.", _REFILL
+        "A job with fewer tasks than its count gets one for each empty slot, at the next sync.",
+        _REFILL,
+        level="repair",
     ),
     "surplus": ReasonInfo(
         "trueup removes the tasks that a job has beyond its count and surge, first those that are not running, "
@@ -121,7 +151,8 @@ REASONS: dict[Reason, ReasonInfo] = {
         budgeted=True,
     ),
     "group": ReasonInfo(
-        "Every node that is up and matches a group gets one task of the group's job, at the next sync."
+        "Every node that is up and matches a group gets one task of the group's job, at the next sync.",
+        level="repair",
     ),
     "not_in_group": ReasonInfo(
         f"trueup removes a task whose group no longer wants it on its node. {_CONFIRMED}",
@@ -132,6 +163,13 @@ REASONS: dict[Reason, ReasonInfo] = {
     "unused": ReasonInfo(
         "A job is deleted when, for `job_retention`, it has had no change, no task and no group.",
         ("job_retention",),
+    ),
+    "deadline": ReasonInfo(
+        "A wanted task that has been running for `max_runtime` is killed.",
+        ("max_runtime",),
+        budgeted=True,
+        enabled_by="max_runtime",
+        level="replace",
     ),
 }
 
@@ -167,7 +205,11 @@ FINDINGS: dict[FindingKind, str] = {
 }
 
 HOLDS: dict[Hold, str] = {
-    "shadow": "shadow mode is on, in which trueup only reports; a policy without it lets the command go",
+    "shadow": "shadow mode is on, in which trueup only reports; `trueup enforce`, or a policy without it, lets the "
+    "command go",
+    "level": "the job's level does not include this reason; `trueup enforce` with a higher one lets the command go",
+    "approval": "the policy has commands of this reason wait for a person; `trueup approve` lets it go",
+    "rejected": "a person has rejected the command; it stays held while it is called for, unless it is approved",
     "pause": "an operator has paused trueup; lifting the pause lets the command go",
     "protect": "the job is protected from every kill; a policy without `protect` lets the kill go",
     "kill_budget": "`max_kills_per_minute` is used up; the kill goes when its turn comes",

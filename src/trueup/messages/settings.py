@@ -27,6 +27,8 @@ class Setting:
     """It can hold back a kill that the scheduler itself has asked for."""
     since: int = 1
     """The first version of the rules that has it."""
+    bears_on: Literal["tasks", "commands", "nodes"] = "tasks"
+    """What a change of it calls to be reviewed: everything, only open commands, or only the cluster stage's nodes."""
 
     @property
     def is_duration(self) -> bool:
@@ -45,7 +47,8 @@ class JobSettings(Model):
     model_config = ConfigDict(extra="allow")
 
     patience: Annotated[
-        Duration | None, Setting("0s", "How long the scheduler has to repair a thing itself", restrains=True)
+        Duration | None,
+        Setting("0s", "How long the scheduler has to repair a thing itself", restrains=True),
     ] = None
     unknown: Annotated[
         Literal["adopt", "kill", "report"] | None, Setting("adopt", "What an unknown task gets")
@@ -58,13 +61,21 @@ class JobSettings(Model):
     exit_grace: Annotated[
         Duration | None, Setting("10s", "How long a finished task may take to exit", restrains=True)
     ] = None
-    force_after: Annotated[Duration | None, Setting("90s", "When a kill's tries turn to force")] = None
+    force_after: Annotated[
+        Duration | None, Setting("90s", "When a kill's tries turn to force", bears_on="commands")
+    ] = None
     backoff: Annotated[Duration | None, Setting("5s", "A slot's first wait after a failure")] = None
     max_backoff: Annotated[Duration | None, Setting("5m", "A slot's longest wait after a failure")] = None
     max_attempts: Annotated[AtLeastOne | None, Setting(10, "When to give up on failing work")] = None
-    shadow: Annotated[bool | None, Setting(False, "Report commands, and send none", restrains=True)] = None
-    protect: Annotated[bool | None, Setting(False, "Send no kill", restrains=True)] = None
-    shadow_reasons: Annotated[Reasons | None, Setting((), "Shadow for these reasons", restrains=True)] = None
+    shadow: Annotated[
+        bool | None, Setting(False, "Report commands, and send none", restrains=True, bears_on="commands")
+    ] = None
+    protect: Annotated[bool | None, Setting(False, "Send no kill", restrains=True, bears_on="commands")] = (
+        None
+    )
+    shadow_reasons: Annotated[
+        Reasons | None, Setting((), "Shadow for these reasons", restrains=True, bears_on="commands")
+    ] = None
     job_retention: Annotated[Duration | None, Setting("7d", "How long an unused job stays")] = None
     superseded: Annotated[
         Literal["kill", "report"] | None,
@@ -72,8 +83,19 @@ class JobSettings(Model):
     ] = None
     max_disruptions_per_minute: Annotated[
         Natural | None,
-        Setting(None, "Each job's budget for kills, requeues and cancels", restrains=True, since=2),
+        Setting(
+            None,
+            "Each job's budget for kills, requeues and cancels",
+            restrains=True,
+            since=2,
+            bears_on="commands",
+        ),
     ] = None
+    approve_reasons: Annotated[
+        Reasons | None,
+        Setting((), "These reasons wait for a person", restrains=True, since=2, bears_on="commands"),
+    ] = None
+    max_runtime: Annotated[Duration | None, Setting("0s", "How long a task may run", since=2)] = None
 
     def written(self) -> dict[str, Any]:
         """The settings that were given, with durations in seconds."""
@@ -126,22 +148,38 @@ class ClusterSettings(JobSettings):
     grace: Annotated[Duration | None, Setting("30s", "How long a doubt lasts before a sync confirms it")] = (
         None
     )
-    require_sync: Annotated[bool | None, Setting(True, "If false, every tick is a sync")] = None
+    require_sync: Annotated[
+        bool | None, Setting(True, "If false, every tick is a sync", bears_on="commands")
+    ] = None
     heartbeat_timeout: Annotated[Interval | None, Setting("30s", "Silence before a node is unknown")] = None
     lost_after: Annotated[Duration | None, Setting("60s", "Further silence before it is down")] = None
-    inventory_every: Annotated[Duration | None, Setting("10m", "How old an inventory may be")] = None
-    mass_silence_share: Annotated[Share | None, Setting(0.5, "The share of nodes that is mass silence")] = (
-        None
-    )
-    retry: Annotated[Interval | None, Setting("30s", "The wait before a command's second try")] = None
-    max_retry: Annotated[Interval | None, Setting("5m", "The longest wait between tries")] = None
-    max_tries: Annotated[AtLeastOne | None, Setting(10, "Tries before a command is stuck")] = None
-    start_over: Annotated[Interval | None, Setting("1h", "The wait before a failed command begins again")] = (
-        None
-    )
-    max_kills_per_minute: Annotated[Natural | None, Setting(600, "The budget for kills on a doubt")] = None
-    mass_unknown: Annotated[Natural | None, Setting(10, "How many unknown tasks are too many to kill")] = None
-    mass_unknown_share: Annotated[Share | None, Setting(0.2, "Their share of all live tasks")] = None
+    inventory_every: Annotated[
+        Duration | None, Setting("10m", "How old an inventory may be", bears_on="nodes")
+    ] = None
+    mass_silence_share: Annotated[
+        Share | None, Setting(0.5, "The share of nodes that is mass silence", bears_on="nodes")
+    ] = None
+    retry: Annotated[
+        Interval | None, Setting("30s", "The wait before a command's second try", bears_on="commands")
+    ] = None
+    max_retry: Annotated[
+        Interval | None, Setting("5m", "The longest wait between tries", bears_on="commands")
+    ] = None
+    max_tries: Annotated[
+        AtLeastOne | None, Setting(10, "Tries before a command is stuck", bears_on="commands")
+    ] = None
+    start_over: Annotated[
+        Interval | None, Setting("1h", "The wait before a failed command begins again", bears_on="commands")
+    ] = None
+    max_kills_per_minute: Annotated[
+        Natural | None, Setting(600, "The budget for kills on a doubt", bears_on="commands")
+    ] = None
+    mass_unknown: Annotated[
+        Natural | None, Setting(10, "How many unknown tasks are too many to kill", bears_on="commands")
+    ] = None
+    mass_unknown_share: Annotated[
+        Share | None, Setting(0.2, "Their share of all live tasks", bears_on="commands")
+    ] = None
     task_retention: Annotated[Duration | None, Setting("24h", "How long what is over is remembered")] = None
 
 
@@ -151,6 +189,8 @@ SETTINGS: dict[str, Setting] = {
 
 
 def _is_later(name: str, rules: Rules) -> bool:
+    if name in ("by", "why"):
+        return not rules.levels
     return name in SETTINGS and SETTINGS[name].since > rules.version
 
 
@@ -173,6 +213,8 @@ class Settings(Struct, frozen=True):
     job_retention: int
     superseded: str
     max_disruptions_per_minute: int | None
+    approve_reasons: tuple[str, ...]
+    max_runtime: int
 
     grace: int
     require_sync: bool

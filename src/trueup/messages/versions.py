@@ -29,6 +29,13 @@ class Rules:
     resets: bool = _since(2)
     """A `reset` event forgets a wild epoch, or takes up a job that was set aside."""
 
+    timed_pauses: bool = _since(2)
+    """A pause may begin later, and may end by itself."""
+    levels: bool = _since(2)
+    """An `enforce` event sets the level of some jobs, and a policy says who sent it and why."""
+    approvals: bool = _since(2)
+    """An `approval` event lets held commands go, or rejects them."""
+
     # Time and order.
     steady_clock: bool = _since(2)
     """Order in a partition outranks the broker's clock, and timers go on after it steps back."""
@@ -72,7 +79,9 @@ class Rules:
     new_reason_new_command: bool = _since(2)
     """A kill, or any command that has failed, begins anew when its reason changes."""
     resend_after_pause: bool = _since(2)
-    """A command that a pause interrupted is sent again as soon as that is lifted."""
+    """A command that an operator's hold interrupted is sent again as soon as that is lifted."""
+    narrow_reviews: bool = _since(2)
+    """A change of policy reviews only the rows that the changed settings bear on."""
     disruption_budget: bool = _since(2)
     """`max_disruptions_per_minute` applies."""
 

@@ -19,7 +19,7 @@ from trueup.core.inspect import (
     settings_of_hold,
     settings_of_try,
 )
-from trueup.messages import Ack, Command, Finding
+from trueup.messages import Ack, Approval, Command, Finding
 from trueup.messages.internal import AnyEvent, Gate, NodeReport, SettledSync
 from trueup.messages.times import format_duration, to_millis
 
@@ -174,6 +174,10 @@ class Narrator:
 
     def _see_holds(self, row: View, before: _Seen) -> None:
         """A gate is told only once it may hold something of the target's. Its own finding names no task."""
+        event = self._record and self._record.event
+        # It may let nothing go yet, as during a pause.
+        if isinstance(event, Approval) and any(each.id in event.commands for each in row.commands):
+            self._tell_cause()
         for command in row.commands:
             if command.held_by in (None, before.commands.get(command.id)):
                 continue

@@ -5,9 +5,12 @@ from typing import cast
 import orjson
 
 from trueup.audit.explain import witnessing
+from trueup.audit.scope import stamp
 from trueup.core.inspect import JobView, PlacementView, SightingView, SlotView, TaskView, View, WitnessView
 from trueup.messages import (
     Ack,
+    Approval,
+    Enforce,
     Finding,
     Group,
     Intent,
@@ -32,7 +35,7 @@ from trueup.messages.internal import (
 from trueup.messages.reasons import FINDINGS, HOLDS, REASONS, ReasonInfo
 from trueup.messages.settings import SETTINGS, Settings
 from trueup.messages.text import clipped
-from trueup.messages.times import format_duration
+from trueup.messages.times import format_duration, to_millis
 
 _DOUBTS = {
     "unknown_task": "it is alive, but the scheduler has no record of it",
@@ -177,9 +180,24 @@ def _told(event: AnyEvent, job: str | None, task: str | None) -> str:
             )
             return f"Group {event.group} {what}"
         case Policy():
-            return "The policy becomes" + (_policy(event.written(), "") or " the defaults")
+            lead = (
+                f"{event.by} changes the policy{_quoted(event.why)} to" if event.by else "The policy becomes"
+            )
+            return lead + (_policy(event.written(), "") or " the defaults")
+        case Enforce():
+            jobs = "all jobs" if event.jobs == "*" else event.jobs
+            return (
+                f"{event.by or 'An operator'} sets the level of {jobs} to {event.level}{_quoted(event.why)}"
+            )
+        case Approval():
+            what = event.commands[0] if len(event.commands) == 1 else f"{len(event.commands):,} commands"
+            verb = "approves" if event.approved else "rejects"
+            return f"{event.by or 'An operator'} {verb} {what}{_quoted(event.why)}"
         case Pause():
             jobs = "all jobs" if event.jobs == "*" else event.jobs
+            jobs += f" from {stamp(to_millis(event.begins))}" if event.begins else ""
+            jobs += f" for {format_duration(round(event.lasts * 1000))}" if event.lasts else ""
+            jobs += ", and calls off their scheduled pauses" if event.scheduled else ""
             return f"{event.by or 'An operator'} {'pauses' if event.paused else 'resumes'} {jobs}{_quoted(event.why)}"
         case DamagedJob() | DamagedGroup():
             what = "the job" if isinstance(event, DamagedJob) else f"group {event.group}"

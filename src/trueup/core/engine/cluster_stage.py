@@ -1,6 +1,6 @@
 """The cluster stage: processes the cluster topic."""
 
-from trueup.core.engine import clock, commands, reviews
+from trueup.core.engine import approvals, clock, commands, reviews
 from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.records import Health, Layout
@@ -8,12 +8,26 @@ from trueup.core.engine.stage import Stage
 from trueup.core.ingest import barrier, heartbeats, node_keys, witnesses
 from trueup.core.rules import epochs
 from trueup.core.state import keys
-from trueup.core.state.base import Subject, order_of
+from trueup.core.state.base import EventOrder, Subject, order_of
 from trueup.core.state.nodes import WatchedNode
 from trueup.core.state.shard import GivenFinding, Scan
 from trueup.core.state.table import Table
 from trueup.core.state.witnesses import Seen, Witness
-from trueup.messages import Ack, Group, Heartbeat, Inventory, Node, Pause, Policy, Reset, Start, Sync, Tick
+from trueup.messages import (
+    Ack,
+    Approval,
+    Enforce,
+    Group,
+    Heartbeat,
+    Inventory,
+    Node,
+    Pause,
+    Policy,
+    Reset,
+    Start,
+    Sync,
+    Tick,
+)
 from trueup.messages.events import NodeKey
 from trueup.messages.internal import (
     AnyEvent,
@@ -25,9 +39,16 @@ from trueup.messages.internal import (
     Relayed,
 )
 
-# Pauses pile up in single rows, and a row too large for the changelog would stop its partition.
+# Pauses and levels pile up in single rows, and a row too large for the changelog would stop its partition.
 _MAX_PAUSE_BYTES = 2 << 20
 _MAX_PAUSE_ORDERS = 1000
+
+
+def _is_too_large(rules: tuple[object, ...]) -> bool:
+    # Version 1 measured a pause without its times.
+    return (
+        sum(len(ascii(rule).replace(", begins=None, ends=None)", ")")) for rule in rules) > _MAX_PAUSE_BYTES
+    )
 
 
 class ClusterStage(Stage):
@@ -87,6 +108,10 @@ class ClusterStage(Stage):
                 self._on_policy(event)
             case Pause():
                 self._on_pause(event)
+            case Enforce():
+                self._on_enforce(event)
+            case Approval():
+                approvals.apply_approval(state, event)
             case Ack():
                 commands.answer(state, event)
             case Start():
@@ -115,22 +140,40 @@ class ClusterStage(Stage):
         state.counters.policy = order
         state.table.save(state.counters)
         state.report_ignored(event)
-        if state.set_policy(event):
+        affected = state.set_policy(event)
+        # Even if it changes nothing here: another worker may have begun a partition under another policy.
+        if affected or state.rules.levels:
             state.broadcast(event)
+        if affected - {"commands"}:
             heartbeats.check_mass_silence(state)
             self._review_all()
+        elif affected:
+            state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
 
     def _on_pause(self, event: Pause) -> None:
         state, order = self.state, order_of(event, self.state.event_time)
         if state.drops_as_stale("pause", order, state.counters.pauses.get(event.jobs)):
             return
-        rules = state.controls.pauses
-        if event.jobs != "*" and sum(len(ascii(rule)) for rule in rules) > _MAX_PAUSE_BYTES:
+        is_timed = event.begins is not None or event.lasts is not None
+        if (event.jobs != "*" or is_timed) and _is_too_large(state.controls.pauses):
             event = Pause(paused=True, by="trueup", why="there were too many pauses to keep apart")
-        if event.jobs == "*" or len(state.counters.pauses) >= _MAX_PAUSE_ORDERS:
-            state.counters.pauses.clear()
-        state.counters.pauses[event.jobs] = order
-        state.table.save(state.counters)
         state.set_pause(event)
+        self._spread(event, order, state.counters.pauses)
+
+    def _on_enforce(self, event: Enforce) -> None:
+        state, order = self.state, order_of(event, self.state.event_time)
+        if state.drops_as_stale("enforce", order, state.counters.levels.get(event.jobs)):
+            return
+        if event.jobs != "*" and _is_too_large(state.controls.levels):
+            event = Enforce(level="shadow", by="trueup", why="there were too many levels to keep apart")
+        state.set_level(event)
+        self._spread(event, order, state.counters.levels)
+
+    def _spread(self, event: Pause | Enforce, order: EventOrder, orders: dict[str, EventOrder]) -> None:
+        state = self.state
+        if event.jobs == "*" or len(orders) >= _MAX_PAUSE_ORDERS:
+            orders.clear()
+        orders[event.jobs] = order
+        state.table.save(state.counters)
         state.broadcast(event)
         state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)

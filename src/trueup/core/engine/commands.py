@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from trueup.core.engine import budget, gates
+from trueup.core.engine import approvals, budget, gates
 from trueup.core.engine.context import Context
 from trueup.core.engine.review import Decision, Held, Review
-from trueup.core.rules import holds
+from trueup.core.rules import controls, holds
 from trueup.core.settings import doubled
-from trueup.core.state import keys
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.base import OpenCommand, Subject
 from trueup.messages.events import Ack
 from trueup.messages.outputs import Cause, Command
 from trueup.messages.text import clipped
 from trueup.messages.times import format_duration
+
+_NEVER = 2**63
 
 
 def update_commands(review: Review, decisions: Iterable[Decision]) -> None:
@@ -28,6 +29,8 @@ def update_commands(review: Review, decisions: Iterable[Decision]) -> None:
         elif command.reason != decision.reason and _is_another_command(review, command):
             command = OpenCommand(decision.action, decision.reason, "", command.since, 0)
             _begin(review.context, row, command)
+        if command.reason != decision.reason and command.approval == "given":
+            command.approval = command.decided_by = None
         command.reason = decision.reason
         _send_if_due(review, command, decision)
         commands.append(command)
@@ -37,14 +40,13 @@ def update_commands(review: Review, decisions: Iterable[Decision]) -> None:
 
 def answer(context: Context, ack: Ack) -> tuple[Subject, OpenCommand] | None:
     """Apply an ack to its open command. Returns that, unless the ack changes nothing."""
-    row = context.table.first_row(Subject, keys.SENT + keys.name(ack.key), ack.command.encode())
-    command = next((command for command in row.commands if command.id == ack.command), None) if row else None
+    row, command = approvals.find_command(context, ack.key, ack.command) or (None, None)
     if row is not None and command is not None and ack.signed_with and not _is_for(ack.node, row, command):
         why = f"{ack.node} answers the {command.action}, which is not for it, so that changes nothing"
         names = row.names() | {"node": ack.node, "command": command.id}
         context.report_once(f"ack {command.id} {ack.node}", "not_its_work", why, **names)
         return None
-    if row is None or command is None or ack.result == "done" or command.tries_ended:
+    if row is None or command is None or not command.tries or ack.result == "done" or command.tries_ended:
         return None
     if ack.result == "refused":
         command.tries_ended, command.failed_at = True, context.log_time
@@ -73,8 +75,10 @@ def _is_for(node: str | None, row: Subject, command: OpenCommand) -> bool:
 
 def _is_another_command(review: Review, command: OpenCommand) -> bool:
     """Obeying a kill twice does no harm. Any other command may be on its way, unless it is known to have failed."""
+    # A person who was shown it under its old reason has not seen this one.
+    only_shown = command.approval is not None and not command.tries
     return review.context.rules.new_reason_new_command and (
-        command.action == "kill" or command.failed_at is not None
+        command.action == "kill" or command.failed_at is not None or only_shown
     )
 
 
@@ -87,6 +91,8 @@ def _begin(context: Context, row: Subject, command: OpenCommand) -> None:
     )
     command.id = blake2b(f"{place} {command.action} ".encode() + row.key(), digest_size=8).hexdigest()
     command.offset, command.tries, command.tries_ended, command.failed_at = progress.offset, 0, False, None
+    if command.approval == "given":
+        command.approval = command.decided_by = None
 
 
 def _send_if_due(review: Review, command: OpenCommand, decision: Decision) -> None:
@@ -95,15 +101,20 @@ def _send_if_due(review: Review, command: OpenCommand, decision: Decision) -> No
         _begin(context, review.row, command)
     held = None
     if command.tries or review.reached(command.since + settings.patience):
-        held = holds.hold(review, decision) or _try(review, command, decision)
+        held = holds.hold(review, decision, command) or _try(review, command, decision)
     by = held[0] if held else None
     if by not in ("kill_budget", "disruption_budget"):
         command.queue_place, command.in_job_queue = None, False
-    if by == "pause" and command.tries:
-        # A receiver that saw the pause has skipped the last try.
+    if by in holds.SEEN_BY_RECEIVERS and command.tries:
+        # A receiver that saw the change has skipped the last try.
         command.resend = context.rules.resend_after_pause
-    if held is not None and by not in (command.held_by, "catching_up"):
-        review.report_held(held[0], f"{decision.why}; {held[1]}", decision)
+    is_before_a_person = by in holds.LIFTED_BY_APPROVAL and context.rules.approvals
+    is_new_to_them = is_before_a_person and command.approval is None
+    if is_new_to_them:
+        command.approval = "awaited"
+    if held is not None and (is_new_to_them or by not in (command.held_by, "catching_up")):
+        shown_as = command.id if is_before_a_person else None
+        review.report_held(held[0], f"{decision.why}; {held[1]}", decision, shown_as)
     command.held_by = by
 
 
@@ -161,14 +172,17 @@ def _send(review: Review, command: OpenCommand, decision: Decision) -> None:
     command.first_try = command.first_try if command.tries else log_time
     command.tries, command.last_try, command.resend = command.tries + 1, log_time, False
     force = decision.action == "kill" and log_time - command.first_try >= review.settings.force_after
+    # No receiver needs to know of a scheduled pause, if each try has expired by then.
+    expires = min(log_time + review.settings.max_retry, controls.next_pause(review, decision) or _NEVER)
     sent = Command(
         id=command.id,
         action=decision.action,
         reason=decision.reason,
         force=force or None,
+        approved_by=command.decided_by,
         try_=command.tries,
         time=context.to_datetime(log_time),
-        expires=context.to_datetime(log_time + review.settings.max_retry),
+        expires=context.to_datetime(expires),
         why=decision.why,
         cause=Cause(partition=context.partition, offset=command.offset),
         **review.row.names() | decision.extras(),

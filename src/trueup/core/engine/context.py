@@ -6,12 +6,13 @@ from enum import StrEnum
 from typing import Any, TypeVar
 
 from trueup.core.engine.records import Effects, Forward, Layout
-from trueup.core.settings import Settings, cluster_settings
+from trueup.core.settings import Settings, affected_by, cluster_settings
 from trueup.core.state.base import EventOrder, Row, Subject
-from trueup.core.state.shard import Controls, Gates, GivenFinding, PauseRule, Progress, Scan
+from trueup.core.state.shard import Controls, Gates, GivenFinding, Progress, Scan
 from trueup.core.state.table import Table
 from trueup.errors import TrueupError
-from trueup.messages.events import InputTopic, Pause, Policy
+from trueup.messages.controls import PauseRule, pause_of, with_level, with_pause
+from trueup.messages.events import Enforce, InputTopic, Pause, Policy
 from trueup.messages.internal import AnyEvent, Origin
 from trueup.messages.outputs import Finding
 from trueup.messages.reasons import FindingKind
@@ -77,6 +78,11 @@ class Context:
     def event_time(self) -> int:
         """When the event in hand first entered Kafka, or the timer in hand fell due."""
         return self.progress.event_time
+
+    @property
+    def broker_time(self) -> int:
+        """Log time as the broker's clock shows it. Pauses go by that."""
+        return self.progress.clock - self.progress.skew
 
     def only_row(self, default: R) -> R:
         return self.table.get(type(default), default.key()) or self.table.add(default)
@@ -164,31 +170,35 @@ class Context:
         for partition in range(self.layout.partitions):
             self.forward("events", partition, event, time)
 
-    def set_policy(self, event: Policy) -> bool:
-        """Returns whether anything changed."""
+    def set_policy(self, event: Policy) -> set[str]:
+        """Returns what the change bears on."""
         policy = event.written()
         if policy == self.controls.policy:
-            return False
+            return set()
+        affected = affected_by(self.controls.policy, policy) if self.rules.narrow_reviews else {"tasks"}
         self.controls.policy = policy
         self.settings = cluster_settings(policy)
         self.table.save(self.controls)
-        return True
+        return affected
 
     def settings_under(self, policy: dict[str, Any], job: str | None) -> Settings:
         """What would be in force under another policy."""
         return cluster_settings(policy)
 
     def set_pause(self, event: Pause) -> None:
-        """The last rule that matches a job decides, so `*` replaces all before it."""
-        rules = [rule for rule in self.controls.pauses if event.jobs not in ("*", rule.jobs)]
-        rules.append(PauseRule(event.jobs, event.paused, event.by, event.why))
-        while rules and not rules[0].paused:
-            del rules[0]
-        self.controls.pauses = tuple(rules)
+        self.controls.pauses = with_pause(self.controls.pauses, event, self.event_time - self.progress.skew)
         self.table.save(self.controls)
 
-    def pause_of(self, job: str | None) -> PauseRule | None:
-        for rule in reversed(self.controls.pauses):
-            if rule.covers(job):
-                return rule if rule.paused else None
-        return None
+    def set_level(self, event: Enforce) -> None:
+        self.controls.levels = with_level(self.controls.levels, event)
+        self.table.save(self.controls)
+
+    def pause_of(self, job: str | None, rules: tuple[PauseRule, ...] | None = None) -> PauseRule | None:
+        rules = self.controls.pauses if rules is None else rules
+        return pause_of(rules, job, self.broker_time, self.gates.begun if self.gates else 0)
+
+    def known_pauses(self) -> tuple[PauseRule, ...]:
+        """Those that stand, and those that the owner has seen on their way."""
+        if self.gates is None or not self.gates.early:
+            return self.controls.pauses
+        return self.controls.pauses + tuple(each.pause for each in self.gates.early if each.pause)

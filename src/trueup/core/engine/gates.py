@@ -4,11 +4,15 @@ Only the owner can see ahead. It writes each gate to the journal with the point 
 closes it at the same point and decides the same.
 """
 
+from typing import Any
+
 from trueup.core.engine.context import Context, ScanKind
 from trueup.core.state import keys
-from trueup.core.state.shard import Budget, EarlyControl, Gates, PauseRule
-from trueup.messages.events import Pause, Policy
+from trueup.core.state.shard import Budget, EarlyControl, Gates
+from trueup.messages.controls import Control, LevelRule, PauseRule
+from trueup.messages.events import Enforce, Pause
 from trueup.messages.internal import AnyEvent, Gate, Origin
+from trueup.messages.times import to_millis
 
 # Beyond these, one pause of everything stands in for the controls: their row must stay small.
 _MAX_EARLY = 16
@@ -21,29 +25,50 @@ def can_close(context: Context, position: int) -> bool:
     return context.progress.work is not None or context.progress.offset < position
 
 
-def make(context: Context, position: int, control: Pause | Policy | None, control_offset: int) -> Gate:
+def can_hold(control: Control) -> bool:
+    if isinstance(control, Enforce):
+        return control.level != "all"
+    return not isinstance(control, Pause) or control.paused
+
+
+def make(context: Context, position: int, **fields: Any) -> Gate:
     assert can_close(context, position)
     work = (context.progress.work or 0) if context.progress.offset == position else 0
     number = 1 + (context.gates.closed if context.gates else 0)
-    return Gate(number=number, offset=position, work=work, control=control, control_offset=control_offset)
+    return Gate(number=number, offset=position, work=work, **fields)
 
 
 def close(context: Context, gate: Gate) -> None:
     gates = context.gates = context.only_row(Gates())
     gates.closed = gate.number
     context.progress.work = context.progress.work or 0
-    if (control := gate.control) is None:
-        gates.behind_until, gates.behind_reported = gate.number, False
-    else:
+    if gate.control is not None:
         gates.last_control = offset = gate.control_offset
-        if isinstance(control, Pause):
-            gates.early += (EarlyControl(offset, PauseRule(control.jobs, True, control.by, control.why)),)
-        else:
-            gates.early += (EarlyControl(offset, policy=control.written()),)
+        gates.early += (_early(gate.control, offset),)
         if len(gates.early) > _MAX_EARLY or len(ascii(gates.early)) > _MAX_EARLY_LENGTH:
             gates.early = (EarlyControl(offset, _EVERYTHING),)
+    elif gate.begun is not None:
+        gates.begun = gate.begun
+    elif gate.rules is None:
+        gates.behind_until, gates.behind_reported = gate.number, False
     context.table.save(gates)
     context.table.save(context.progress)
+
+
+def _early(control: Control, offset: int) -> EarlyControl:
+    if isinstance(control, Pause):
+        sent = None if control.time is None else to_millis(control.time)
+        return EarlyControl(offset, PauseRule.sent_at(control, sent))
+    if isinstance(control, Enforce):
+        return EarlyControl(offset, level=LevelRule.of(control))
+    return EarlyControl(offset, policy=control.written())
+
+
+def missed_beginning(context: Context, since: int, now: int) -> int | None:
+    """The latest time between those two at which a pause began, unless a gate has told the shard of it."""
+    since = max(since, context.gates.begun if context.gates else 0)
+    begun = [rule.begins for rule in context.known_pauses() if rule.begins and since < rule.begins <= now]
+    return max(begun, default=None)
 
 
 def is_behind(context: Context) -> bool:
@@ -51,7 +76,7 @@ def is_behind(context: Context) -> bool:
 
 
 def controls_seen(context: Context) -> int:
-    """The offset of the cluster topic up to which the shard knows of every pause and policy."""
+    """The offset of the cluster topic up to which the shard knows of every control."""
     progress = context.progress
     if context.topic == "cluster":
         reached = progress.offset if progress.applied else progress.offset - 1
@@ -75,7 +100,7 @@ def drop_arrived(context: Context, gates: Gates, event: AnyEvent, origin: Origin
     if context.topic == "cluster":
         reached = context.progress.offset
     elif origin is not None and origin.topic == "cluster":
-        reached = origin.offset if isinstance(event, Pause | Policy) else origin.offset - 1
+        reached = origin.offset if isinstance(event, Control) else origin.offset - 1
     else:
         return
     if gates.early[0].offset <= reached:

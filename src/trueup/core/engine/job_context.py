@@ -24,7 +24,7 @@ class JobContext(Context):
         self.totals = self.only_row(Totals())
         self._settings: dict[str, tuple[dict[str, Any] | None, Settings]] = {}
 
-    def set_policy(self, event: Policy) -> bool:
+    def set_policy(self, event: Policy) -> set[str]:
         self._settings.clear()
         return super().set_policy(event)
 

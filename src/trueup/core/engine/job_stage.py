@@ -2,7 +2,7 @@
 
 from trueup.core.accounting.balance import balance
 from trueup.core.accounting.contributions import refresh_attempt
-from trueup.core.engine import budget, commands, failures, reviews, scans
+from trueup.core.engine import approvals, budget, commands, failures, reviews, scans
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.records import Health, Layout
@@ -38,6 +38,7 @@ _BROADCASTS = (
     "damaged_group",
     "policy",
     "pause",
+    "enforce",
     "reset",
     "sighted",
     "witness_report",
@@ -103,6 +104,8 @@ class JobStage(Stage):
             definitions.apply_job(state, event)
         elif isinstance(event, events.Ack):
             self._on_ack(event)
+        elif isinstance(event, events.Approval):
+            approvals.apply_approval(state, event)
         elif isinstance(event, DamagedJob):
             definitions.apply_damaged_job(state, event)
         elif isinstance(event, events.NoticeEvent):
@@ -131,9 +134,16 @@ class JobStage(Stage):
             case events.Pause():
                 state.set_pause(event)
                 state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
-            case events.Policy() if state.set_policy(event):
+            case events.Enforce():
+                state.set_level(event)
+                state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
+            case events.Policy() if affected := state.set_policy(event):
                 syncs.check_mass_unknown(state)
-                self._review_all()
+                if "tasks" in affected:
+                    self._review_all()
+                elif "commands" in affected:
+                    state.scan(ScanKind.REVIEW, Budget.TAG)
+                    state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
 
     def _on_status(self, event: events.Status) -> None:
         state = self.state

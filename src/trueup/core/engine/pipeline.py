@@ -7,7 +7,7 @@ from trueup.core.engine.cluster_stage import ClusterStage
 from trueup.core.engine.job_stage import JobStage
 from trueup.core.engine.records import Forward, Layout, Record
 from trueup.core.engine.stage import Stage
-from trueup.core.state.store import MemoryStore
+from trueup.core.state.store import MemoryStore, Writes
 from trueup.core.state.table import Table
 from trueup.messages.events import InputTopic
 from trueup.messages.internal import AnyEvent, Origin
@@ -34,8 +34,9 @@ def open_stage(
 class MemoryShard:
     """One stage with its store, and the offset that its next record gets."""
 
-    def __init__(self, build: Callable[[Table], Stage]) -> None:
+    def __init__(self, build: Callable[[Table], Stage], stored: Writes | None = None) -> None:
         self.store = MemoryStore()
+        self.store.write(stored or {})
         self.table = Table(self.store)
         self.stage = build(self.table)
         self.offset = 0

@@ -28,6 +28,8 @@ class Decision(NamedTuple):
     why: str
     extras: Callable[[], dict[str, Any]] = dict
     hold: Held | None = None
+    job_prefix: str | None = None
+    """For a task of whose job only this start is known."""
 
 
 class Review:
@@ -102,9 +104,11 @@ class Review:
         noticed = self.begun(f"{doubt}_noticed", action=decision.action)
         return self.once_confirmed(doubt, decision) if noticed else None
 
-    def report_held(self, by: Hold, why: str, decision: Decision | None = None) -> None:
+    def report_held(
+        self, by: Hold, why: str, decision: Decision | None = None, command: str | None = None
+    ) -> None:
         withheld = {"action": decision.action, "reason": decision.reason} if decision else {}
-        self.context.report("held", why, by=by, **withheld, **self.row.names())
+        self.context.report("held", why, by=by, command=command, **withheld, **self.row.names())
 
     def finish(self) -> None:
         row, context = self.row, self.context

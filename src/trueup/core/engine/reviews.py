@@ -41,7 +41,8 @@ def review_attempt(state: JobContext, job: Job, attempt: Attempt) -> None:
     for command in attempt.commands:
         attempt.kill_sent |= command.action == "kill" and command.tries > 0
         slot = attempt.contribution.slot
-        if command.reason == "start_timeout" and attempt.failure is None and slot is not None:
+        has_failed = command.reason == "start_timeout" or (command.reason == "deadline" and command.tries > 0)
+        if has_failed and attempt.failure is None and slot is not None:
             slots.count_failure(state, job, attempt, slots.slot_of(state, job, slot))
             job_changed(state, job)
             state.table.save(attempt)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from trueup.core.engine import clock, gates
 from trueup.core.engine.context import Context
@@ -10,7 +10,8 @@ from trueup.core.engine.records import Effects, Health, Record
 from trueup.core.state import keys
 from trueup.core.state.base import Subject
 from trueup.core.state.shard import Scan
-from trueup.messages.events import Pause, Policy, Start
+from trueup.messages.controls import Control
+from trueup.messages.events import Enforce, Policy, Start
 from trueup.messages.internal import AnyEvent, Gate, Origin, Upgrade
 from trueup.messages.versions import Rules, rules_of
 
@@ -95,25 +96,43 @@ class Stage(ABC):
         return gates.can_close(self._context, position)
 
     def close_gate(
-        self, position: int, control: Pause | Policy | None = None, control_offset: int = 0
+        self, position: int, control: Control | None = None, control_offset: int = 0
     ) -> Gate | None:
         """Hold what a control that has not arrived covers; with none, hold all until the gate's own record.
 
         `position` is the offset of the next or unfinished record. The gate must be appended to this shard's input in
         the transaction that commits the rows. None means that there is nothing to hold.
         """
-        if control is not None and (
-            control_offset <= self.controls_seen or getattr(control, "paused", True) is False
-        ):
+        if control is not None and (control_offset <= self.controls_seen or not gates.can_hold(control)):
             return None
-        gate = gates.make(self._context, position, control, control_offset)
-        gates.close(self._context, gate)
-        return gate
+        return self._close(
+            gates.make(self._context, position, control=control, control_offset=control_offset)
+        )
+
+    def missed_beginning(self, since: int, now: int) -> int | None:
+        """When a pause began that a command decided at `since` did not heed. The times are the broker's."""
+        return gates.missed_beginning(self._context, since, now)
+
+    def begin_pauses(self, position: int, time: int) -> Gate:
+        """A gate that holds what the pauses cover which begin by that time."""
+        return self._close(gates.make(self._context, position, begun=time))
+
+    @property
+    def is_new(self) -> bool:
+        return self._context.progress.offset < 0 and self._context.gates is None
+
+    def begin_with(self, position: int, rules: int, controls: Sequence[Policy | Enforce]) -> Gate:
+        """A new shard's first gate: it follows that version, under those controls, from its first record."""
+        assert self.is_new
+        return self._close(gates.make(self._context, position, rules=rules, opening=list(controls)))
 
     def expect_gates(self, recorded: Iterable[Gate]) -> None:
         """For a replay: the gates in the journal, in their order."""
         closed = self._context.gates.closed if self._context.gates else 0
         self._expected_gates = deque(gate for gate in recorded if gate.number > closed)
+        # At once, since the version decides how the first record is read.
+        if self._expected_gates and self._expected_gates[0].rules is not None and self.is_new:
+            self._close(self._expected_gates.popleft())
 
     @property
     def is_gated(self) -> bool:
@@ -193,7 +212,19 @@ class Stage(ABC):
     def _close_expected_gates(self) -> None:
         progress, expected = self._context.progress, self._expected_gates
         while expected and (expected[0].offset, expected[0].work) <= (progress.offset, progress.work or 0):
-            gates.close(self._context, expected.popleft())
+            self._close(expected.popleft())
+
+    def _close(self, gate: Gate) -> Gate:
+        if gate.rules is not None and self.is_new:
+            if not self._pinned:
+                self._switch(gate.rules)
+            for control in gate.opening or ():
+                if isinstance(control, Policy):
+                    self._context.set_policy(control)
+                else:
+                    self._context.set_level(control)
+        gates.close(self._context, gate)
+        return gate
 
     def _pass_on(self, event: AnyEvent) -> bool:
         """Forward a record that belongs elsewhere. Returns whether it did."""

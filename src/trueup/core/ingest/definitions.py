@@ -3,6 +3,7 @@
 from trueup.core.accounting.contributions import job_changed
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
+from trueup.core.settings import affected_by
 from trueup.core.state import keys
 from trueup.core.state.attempts import attempts_of
 from trueup.core.state.base import EventOrder, order_of
@@ -28,7 +29,7 @@ def apply_job(state: JobContext, event: events.Job) -> None:
     if event.deleted:
         _undeclare(state, job, ScanKind.CLOSE)
         return
-    shape, size = _shape(job), (job.count, job.surge)
+    shape, size, policy = _shape(job), (job.count, job.surge), job.policy
     job.declared, job.batch, job.stopped = True, event.kind == "batch", event.stopped
     job.count, job.surge = event.count, event.surge
     job.policy = (event.policy.written() or None) if event.policy else None
@@ -39,7 +40,11 @@ def apply_job(state: JobContext, event: events.Job) -> None:
     if _set_spec(state, job, event.spec) or shape != _shape(job) or size != (job.count, job.surge):
         job.changed_at, job.conditions = state.event_time, {}
     if shape != _shape(job):
-        refresh_job(state, job)
+        only_policy = state.rules.narrow_reviews and shape[:-1] == _shape(job)[:-1]
+        if only_policy and "tasks" not in affected_by(policy or {}, job.policy or {}):
+            _review_commands(state, job)
+        else:
+            refresh_job(state, job)
     job_changed(state, job)
     state.enqueue_review(job)
 
@@ -66,8 +71,7 @@ def refresh_job(
 ) -> None:
     """Look again at all that a job has."""
     if state.rules.disruption_budget:
-        own_budget = name(job.job)
-        state.scan(ScanKind.REVIEW, Budget.TAG, own_budget, after_prefix(own_budget))
+        _review_budget(state, job)
     _scan_placements(state, job)
     if job.sightings:
         state.scan(ScanKind.REVIEW, sightings_of(job.job))
@@ -128,6 +132,21 @@ def expire_group(state: JobContext, group: Group) -> None:
     epoch = state.progress.sync_epoch
     if epoch is not None and group.order.epoch < epoch and not _is_spared(state, group, epoch):
         _define_group(state, group, None, None)
+
+
+def _review_budget(state: JobContext, job: Job) -> None:
+    state.scan(ScanKind.REVIEW, Budget.TAG, name(job.job), after_prefix(name(job.job)))
+
+
+def _review_commands(state: JobContext, job: Job) -> None:
+    _review_budget(state, job)
+    for rows in (
+        Placement.TAG + name(job.job),
+        slots_of(job.job),
+        attempts_of(job.job),
+        sightings_of(job.job),
+    ):
+        state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS, rows, after_prefix(rows))
 
 
 def _is_of_old_epoch(state: JobContext, event: events.Job | events.Group) -> bool:

@@ -122,7 +122,7 @@ def _take_report(
         if moved and attempt.former_node:
             # That it ran on the node which it has left does not mean that it has started on this one.
             attempt.state = None
-        _find_alive(attempt, reported, order.time, moved)
+        _find_alive(attempt, reported, order.time, moved, state.progress.skew)
     else:
         _find_alive_after_end(state, attempt, order.time, moved)
     return True
@@ -197,7 +197,9 @@ def _find_alive_after_end(state: JobContext, attempt: Attempt, time: int, moved:
         mark_reused(state, attempt, f"it had ended {attempt.outcome}, and now runs again under a new record")
 
 
-def _find_alive(attempt: Attempt, reported: str, time: int, moved: bool) -> None:
+def _find_alive(attempt: Attempt, reported: str, time: int, moved: bool, skew: int) -> None:
+    if attempt.state is None or moved or attempt.running_since is None:
+        attempt.skew_then = skew
     if attempt.state is None or moved:
         attempt.placed_at = attempt.alive_since = time
     attempt.missing = False

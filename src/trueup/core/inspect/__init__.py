@@ -5,9 +5,10 @@ a copy of that row again. Times are log time: `ShardSummary.broker_time` convert
 """
 
 from trueup.core.inspect.applied import settings_of_hold, settings_of_try
-from trueup.core.inspect.controls import CONTROLS_KEY, ControlsView, Setting, read_controls
+from trueup.core.inspect.controls import CONTROLS_KEY, ControlsView, Mode, Setting, read_controls
 from trueup.core.inspect.drift import Drift, drift_of, tally_of
 from trueup.core.inspect.dry_run import Outlook, SyncWait, outlooks
+from trueup.core.inspect.previewing import Released, preview
 from trueup.core.inspect.selecting import Selection, WatchedTable
 from trueup.core.inspect.signers import RELAY_KEY, keys_row, read_keys, read_relay
 from trueup.core.inspect.summary import PROGRESS_KEY, SUMMARY_KEYS, ShardSummary
@@ -30,7 +31,7 @@ from trueup.core.inspect.views import (
 from trueup.core.inspect.withheld import WATCHING_HOLDS, hold_if_enforcing
 from trueup.core.state.footprints import Resources
 from trueup.core.state.node_keys import Key, NodeKeys
-from trueup.core.state.shard import PauseRule
+from trueup.messages.controls import PauseRule
 
 __all__ = [
     "CONTROLS_KEY",
@@ -44,11 +45,13 @@ __all__ = [
     "Drift",
     "JobView",
     "Key",
+    "Mode",
     "NodeKeys",
     "NodeView",
     "Outlook",
     "PauseRule",
     "PlacementView",
+    "Released",
     "Resources",
     "Selection",
     "Setting",
@@ -66,6 +69,7 @@ __all__ = [
     "keys_row",
     "node_keys",
     "outlooks",
+    "preview",
     "read_controls",
     "read_keys",
     "read_node_state",

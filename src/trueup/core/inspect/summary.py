@@ -10,10 +10,12 @@ from trueup.core.engine.pipeline import open_stage
 from trueup.core.engine.records import Health, Layout, Record
 from trueup.core.engine.stage import Stage
 from trueup.core.inspect.controls import ControlsView
+from trueup.core.state.base import EventOrder
 from trueup.core.state.codec import decode_row
-from trueup.core.state.shard import ClusterCounters, Controls, Gates, PauseRule, Progress, Totals
+from trueup.core.state.shard import ClusterCounters, Controls, Gates, Progress, Totals
 from trueup.core.state.store import MemoryStore
 from trueup.core.state.table import Table
+from trueup.messages.controls import PauseRule
 from trueup.messages.events import InputTopic
 from trueup.messages.internal import Gate
 from trueup.messages.settings import Settings
@@ -103,10 +105,10 @@ class ShardSummary:
     @property
     def controls(self) -> ControlsView:
         row = self._stage.context.controls
-        return ControlsView(row.policy, row.pauses)
+        return ControlsView(row.policy, row.pauses, row.levels)
 
     def controls_after(self, records: Iterable[Record]) -> ControlsView:
-        """For a stored summary of the cluster stage: what it will make of these policies and pauses."""
+        """For a stored summary of the cluster stage: what it will make of these controls."""
         copy = ShardSummary(self._open)
         # Its unfinished work concerns rows that a summary does not have.
         copy._progress.scans, copy._progress.review_queue = 0, []
@@ -138,10 +140,12 @@ class ShardSummary:
         if context.topic == "events":
             own = {"mass_unknown": self._totals.mass_unknown}
         else:
+            levels = {rule.level for rule in context.controls.levels}
             own = {
-                "shadow": context.settings.shadow,
+                "shadow": context.settings.shadow or "shadow" in levels,
+                "level": bool(levels - {"shadow", "all"}),
                 "protect": context.settings.protect,
-                "pause": any(rule.paused for rule in context.controls.pauses),
+                "pause": bool(self.controls.pauses_at(self.time)),
                 "mass_silence": self._counters.mass_silence,
             }
         return own | {"stale_epoch": health.contested is not None, "catching_up": health.catching_up}
@@ -179,5 +183,10 @@ class ShardSummary:
         return self._counters.nodes_in_service, self._counters.unknown_nodes
 
     def paused_at(self, jobs: str) -> int | None:
-        order = self._counters.pauses.get(jobs)
+        return self._time_of(self._counters.pauses.get(jobs))
+
+    def level_set_at(self, jobs: str) -> int | None:
+        return self._time_of(self._counters.levels.get(jobs))
+
+    def _time_of(self, order: EventOrder | None) -> int | None:
         return None if order is None else self.broker_time(order.time)

@@ -31,6 +31,9 @@ class CommandView(NamedTuple):
     tries: int
     first_try: int
     last_try: int
+    approval: str | None = None
+    """`awaited`, `given` or `refused`, once it has been put before a person."""
+    decided_by: str | None = None
 
 
 class Doubt(NamedTuple):
@@ -243,7 +246,8 @@ def _command(command: OpenCommand) -> CommandView:
     held_by = None if command.tries_ended else command.held_by
     return CommandView(
         command.id, command.action, command.reason, "stuck" if command.tries_ended else "held" if held_by else "open",
-        held_by, command.since, command.tries, command.first_try, command.last_try,
+        held_by, command.since, command.tries, command.first_try, command.last_try, command.approval,
+        command.decided_by,
     )  # fmt: skip
 
 

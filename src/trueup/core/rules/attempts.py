@@ -63,5 +63,7 @@ def is_in_order(state: JobContext, job: Job, attempt: Attempt) -> bool:
         return False
     if attempt.found == "unseen":
         return attempt.want == "queued"
-    running = attempt.found == "alive" and attempt.state == "running"
+    running = (
+        attempt.found == "alive" and attempt.state == "running" and not state.settings_of(job).max_runtime
+    )
     return running and attempt.want in ("assigned", "running") and not state.totals.down_nodes

@@ -1,18 +1,21 @@
 """When a command that is called for is not sent. The first hold that matches applies."""
 
-import re
 from typing import NamedTuple
 
 from trueup.core.engine.context import Context
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Decision, Held, Review
+from trueup.core.rules import controls
 from trueup.core.settings import Settings
 from trueup.core.state.attempts import Attempt
+from trueup.core.state.base import OpenCommand
 from trueup.core.state.jobs import Group, Job
-from trueup.core.state.shard import PauseRule, Totals
+from trueup.core.state.shard import Totals
 from trueup.core.state.witnesses import Sighting
 from trueup.messages.reasons import REASONS
-from trueup.messages.text import clipped
+
+SEEN_BY_RECEIVERS = ("shadow", "level", "pause", "protect", "approval", "rejected")
+LIFTED_BY_APPROVAL = ("approval", "mass_unknown")
 
 _UNLIMITED = 2**63
 _DISRUPTIONS = ("kill", "requeue", "cancel")
@@ -28,23 +31,9 @@ class Limit(NamedTuple):
     held: Held
 
 
-def hold(review: Review, decision: Decision) -> Held | None:
-    held = _by_operators(review.context, decision, review.row.names().get("job"), review.settings)
-    return held or decision.hold or _for_gap(review, decision)
-
-
-def for_any_job(context: Context, decision: Decision, prefix: str) -> Held | None:
-    """For a task of whose job only the start is known: whatever holds a job that begins so."""
-    early = context.gates.early if context.gates else ()
-    policies = [context.controls.policy, *(each.policy for each in early if each.policy)]
-    globs = [glob for policy in policies for glob in policy.get("jobs") or ()]
-    globs += [rule.jobs for rule in (*context.controls.pauses, *(each.pause for each in early if each.pause))]
-    for glob in globs:
-        job = _example_of(glob, prefix)
-        settings = job and context.settings_under(context.controls.policy, job)
-        if settings and (held := _by_operators(context, decision, job, settings)):
-            return held[0], f"its job is not known, and may be one of {clipped(glob)}: {held[1]}"
-    return None
+def hold(review: Review, decision: Decision, command: OpenCommand) -> Held | None:
+    held, needs_approval = controls.hold(review, decision)
+    return held or _unless_approved(decision, command, needs_approval) or _for_gap(review, decision)
 
 
 def for_witness(state: JobContext, counts_as_unknown: bool) -> Held | None:
@@ -52,24 +41,6 @@ def for_witness(state: JobContext, counts_as_unknown: bool) -> Held | None:
     if why := awaited_epoch(state.totals) or state.totals.contested:
         return "stale_epoch", why
     return _for_mass_unknown(state.totals, counts_as_unknown)
-
-
-def _example_of(glob: str, prefix: str) -> str | None:
-    """A name that the glob matches, if it could match one that begins with the prefix."""
-    fixed = re.split(r"[*?[]", glob, maxsplit=1)[0]
-    if not (fixed.startswith(prefix) or (fixed != glob and prefix.startswith(fixed))):
-        return None
-    return re.sub(r"\[(!?)(.)[^]]*]", lambda chosen: "\0" if chosen[1] else chosen[2], glob)
-
-
-def _by_operators(context: Context, decision: Decision, job: str | None, settings: Settings) -> Held | None:
-    held = _by_operator(decision, settings, context.pause_of(job))
-    for control in context.gates.early if context.gates else ():
-        if control.policy is not None:
-            held = held or _by_operator(decision, context.settings_under(control.policy, job), None)
-        elif control.pause is not None and control.pause.covers(job):
-            held = held or _by_operator(decision, settings, control.pause)
-    return held
 
 
 def limits(review: Review, decision: Decision) -> list[Limit]:
@@ -125,7 +96,8 @@ def _for_gap(review: Review, decision: Decision) -> Held | None:
     if decision.action == "probe" or decision.reason in _ASKED_FOR:
         return None
     settings = review.settings
-    if review.is_past_gap(settings.start_timeout if decision.reason == "start_timeout" else settings.grace):
+    timeouts = {"start_timeout": settings.start_timeout, "deadline": settings.max_runtime}
+    if review.is_past_gap(timeouts.get(decision.reason, settings.grace)):
         return None
     return "log_gap", "the log has a gap, in which less time may have passed than it seems"
 
@@ -170,12 +142,12 @@ def _for_mass_unknown(totals: Totals, is_unknown: bool) -> Held | None:
     return "mass_unknown", f"{share} are unknown, so none is killed"
 
 
-def _by_operator(decision: Decision, settings: Settings, pause: PauseRule | None) -> Held | None:
-    if settings.shadow or decision.reason in settings.shadow_reasons:
-        return "shadow", "shadow is set" if settings.shadow else f"shadow_reasons has {decision.reason}"
-    if pause is not None:
-        by = f" by {clipped(pause.by)}" if pause.by else ""
-        return "pause", f"paused{by}" + (f" ({clipped(pause.why)})" if pause.why else "")
-    if decision.action == "kill" and settings.protect:
-        return "protect", "the job is protected"
-    return None
+def _unless_approved(decision: Decision, command: OpenCommand, needs_approval: bool) -> Held | None:
+    """A person can overrule `mass_unknown`, but no other doubt."""
+    if command.approval == "refused":
+        return "rejected", f"{command.decided_by} has rejected it"
+    if command.approval == "given":
+        return None if decision.hold and decision.hold[0] in LIFTED_BY_APPROVAL else decision.hold
+    if decision.hold is None and needs_approval:
+        return "approval", f"approve_reasons has {decision.reason}"
+    return decision.hold

@@ -21,7 +21,7 @@ def kill(case: Case, free_since: int | None) -> Decision | None:
         return not_assigned(case)
     if case.attempt.want is None:
         return unknown_task(case)
-    return start_timeout(case, free_since)
+    return start_timeout(case, free_since) or deadline(case)
 
 
 def zombie(case: Case) -> Decision:
@@ -81,3 +81,15 @@ def start_timeout(case: Case, free_since: int | None) -> Decision | None:
         return None
     limit = format_duration(case.settings.start_timeout)
     return Decision("kill", "start_timeout", f"{case.as_found()}, and start_timeout is {limit}")
+
+
+def deadline(case: Case) -> Decision | None:
+    """Time spent pending does not count, and the clock starts again if the task moves or is found after a loss."""
+    attempt, limit = case.attempt, case.settings.max_runtime
+    if not limit or not attempt.wanted or attempt.state != "running" or attempt.running_since is None:
+        return None
+    # Log time stays ahead for good after the broker's clock was, but that time has not passed.
+    leap = max(case.review.context.progress.skew - attempt.skew_then, 0)
+    if not case.review.reached(max(attempt.running_since, attempt.alive_since) + leap + limit):
+        return None
+    return Decision("kill", "deadline", f"{case.as_found()}, and max_runtime is {format_duration(limit)}")

@@ -62,6 +62,8 @@ def review_sighting(state: JobContext, job: Job, sighting: Sighting) -> None:
         held = _hold(state, review, sighting, coverage, kill)
         kill = holds.if_in_doubt(state, kill, job, record)
         kill = kill._replace(hold=held or kill.hold or holds.for_witness(state, vanished))
+        if sighting.job.rpartition("/")[2] == UNKNOWN_JOB:
+            kill = kill._replace(job_prefix=sighting.job.removesuffix(UNKNOWN_JOB))
     sighting.doubted_by = kill.hold[0] if kill and kill.hold else None
     update_commands(review, [kill] if kill else [])
 
@@ -158,10 +160,6 @@ def _settings(state: JobContext, job: Job, coverage: Coverage) -> Settings:
 def _hold(
     state: JobContext, review: Review, sighting: Sighting, coverage: Coverage, kill: Decision
 ) -> Held | None:
-    if sighting.job.rpartition("/")[2] == UNKNOWN_JOB and (
-        held := holds.for_any_job(state, kill, sighting.job.removesuffix(UNKNOWN_JOB))
-    ):
-        return held
     if (scope := coverage.scope) is None:
         return None
     if review.log_time > coverage.synced_at + _SCHEDULER_IS_AWAY:

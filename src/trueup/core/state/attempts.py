@@ -105,6 +105,8 @@ class Attempt(Subject):
     placed_at: int = field(default=0, name="put_at")
     alive_since: int = 0
     running_since: int | None = None
+    # The clock's skew when the later of those two was noted.
+    skew_then: int = 0
     last_pending: int = 0
     listed_in: int = 0
     duplicates: tuple[str, ...] = ()

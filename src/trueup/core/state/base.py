@@ -85,6 +85,8 @@ class OpenCommand(Struct, omit_defaults=True, gc=False):
     queue_place: int | None = None
     in_job_queue: bool = False
     resend: bool = False
+    approval: Literal["awaited", "given", "refused"] | None = None
+    decided_by: str | None = None
 
 
 class Subject(Row, kw_only=True):
@@ -112,7 +114,7 @@ class Subject(Row, kw_only=True):
             entries.append((keys.OPEN_COMMANDS, key))
             names = self.names()
             for command in self.commands:
-                if command.tries:
+                if command.tries or command.approval:
                     entries.append(
                         (keys.SENT + name(names.get("job") or names["node"]), command.id.encode() + key)
                     )

@@ -1,6 +1,5 @@
 """Rows that belong to a partition as a whole."""
 
-from fnmatch import fnmatchcase
 from typing import Any, ClassVar
 
 from msgspec import Struct, field
@@ -8,6 +7,7 @@ from msgspec import Struct, field
 from trueup.core.state import keys
 from trueup.core.state.base import EventOrder, Row, Subject
 from trueup.core.state.keys import name, rising
+from trueup.messages.controls import LevelRule, PauseRule
 
 
 class Progress(Row):
@@ -68,17 +68,6 @@ class Scan(Row):
         return rising(self.depth)
 
 
-class PauseRule(Struct, frozen=True, omit_defaults=True):
-    jobs: str
-    paused: bool
-    by: str | None = None
-    why: str | None = None
-
-    def covers(self, job: str | None) -> bool:
-        """Only `*` covers a command with no job."""
-        return self.jobs == "*" or (job is not None and fnmatchcase(job, self.jobs))
-
-
 class Controls(Row):
     """What operators have set."""
 
@@ -86,14 +75,16 @@ class Controls(Row):
 
     policy: dict[str, Any] = field(default_factory=dict)
     pauses: tuple[PauseRule, ...] = ()
+    levels: tuple[LevelRule, ...] = ()
 
 
 class EarlyControl(Struct, frozen=True, omit_defaults=True):
-    """A pause or policy that is at this offset of the cluster topic, and has not reached the shard."""
+    """A control that is at this offset of the cluster topic, and has not reached the shard."""
 
     offset: int
     pause: PauseRule | None = None
     policy: dict[str, Any] | None = None
+    level: LevelRule | None = None
 
 
 class Gates(Row):
@@ -107,6 +98,8 @@ class Gates(Row):
     behind_reported: bool = False
     early: tuple[EarlyControl, ...] = ()
     last_control: int = -1
+    # The pauses that begin by this time of the broker's have begun, although log time may not have come so far.
+    begun: int = 0
 
 
 class Totals(Row):
@@ -151,6 +144,7 @@ class ClusterCounters(Row):
     sync: EventOrder | None = None
     policy: EventOrder | None = None
     pauses: dict[str, EventOrder] = field(default_factory=dict)
+    levels: dict[str, EventOrder] = field(default_factory=dict)
     in_flight: PendingSync | None = None
     waiting: PendingSync | None = None
     # The latest sync of an epoch below the highest, as its epoch and time.
