@@ -79,7 +79,7 @@ class Cluster:
 
     def roles(self, worker):
         """The shards that it owns, and those that it stands by for."""
-        said = re.findall(r"Ready: owns (.*); standby for (.*)", worker.log) or [("", "")]
+        said = re.findall(r"Ready: owns (.*); standby for ([^(\n]*\w)", worker.log) or [("", "")]
         return [set(text.split()) - {"nothing"} for text in said[-1]]
 
     async def ready(self):

@@ -36,6 +36,9 @@ class World:
     def monotonic(self):
         return self.now
 
+    def broker_time(self):
+        return 1_800_000_000_000 + int(self.now * 1000)
+
     async def look_since(self, *_):
         pass
 
@@ -46,7 +49,7 @@ class World:
         return shard != SHARD or self.now - self.log[offset].at <= seconds
 
     def append(self, value, headers=()):
-        stamp = 1_800_000_000_000 + int(self.now * 1000)
+        stamp = self.broker_time()
         self.log.append(
             SimpleNamespace(offset=len(self.log), timestamp=stamp, at=self.now, value=value, headers=headers)
         )

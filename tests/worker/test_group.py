@@ -11,7 +11,7 @@ SHARDS = ["cluster-0", *(f"events-{number}" for number in range(PARTITIONS))]
 
 def roles(worker):
     """What a worker last said that it owns and stands by for."""
-    owned, standby = re.findall(r"Ready: owns (.*); standby for (.*)", worker.stderr)[-1]
+    owned, standby = re.findall(r"Ready: owns (.*); standby for ([^(\n]*\w)", worker.stderr)[-1]
     return [[shard for shard in text.split() if shard != "nothing"] for text in (owned, standby)]
 
 

@@ -30,7 +30,7 @@ async def test_an_intent_and_a_status_become_one_kill(rig):
 
     for topic, count in ((rig.topics.events, PARTITIONS), (rig.topics.cluster, 1)):
         starts = [event for event in await read_json(rig.connection, topic) if event["type"] == "start"]
-        assert starts == [{"type": "start", "rules": 1, "partitions": PARTITIONS}] * count
+        assert starts == [{"type": "start", "rules": 2, "partitions": PARTITIONS}] * count
 
     assert await worker.stop() == 0
     [warning] = [line for line in worker.stderr.splitlines() if " INFO " not in line]

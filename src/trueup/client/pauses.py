@@ -1,12 +1,13 @@
-"""Whether a pause has overtaken a command. Not public.
+"""Whether a pause, a level or a policy has overtaken a command. Not public.
 
-Pauses lie among every node's heartbeats in the cluster topic. So that topic is read only when a command is about
+These lie among every node's heartbeats in the cluster topic. So that topic is read only when a command is about
 to be obeyed, and only from where the worker stood in it when it decided on that command.
 """
 
 import logging
+import time
 from contextlib import suppress
-from fnmatch import fnmatchcase
+from itertools import zip_longest
 from typing import NamedTuple
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -14,10 +15,13 @@ from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from trueup.client.errors import Unreachable
 from trueup.client.following import connecting
+from trueup.core.inspect import ControlsView
 from trueup.kafka import headers
 from trueup.kafka.connection import Connection, close
 from trueup.log.reading import read_control
 from trueup.messages import Command, Pause, printable
+from trueup.messages.controls import Control, PauseRule
+from trueup.messages.times import to_millis
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +33,7 @@ _WAIT_MS = 10
 class _Logged(NamedTuple):
     offset: int
     time: int
-    event: Pause
+    event: Control
 
 
 class Pauses:
@@ -46,7 +50,8 @@ class Pauses:
         self._allowed: bool | None = None
         self._span = range(0)
         self._found: list[_Logged] = []
-        """Every pause and resume in that span of offsets."""
+        """Every control in that span of offsets."""
+        self._latest_time = 0
         self._announced: _Logged | None = None
 
     async def overtook(self, command: Command, record: ConsumerRecord) -> bool:
@@ -63,7 +68,12 @@ class Pauses:
             raise Unreachable(f"cannot read the pauses in {place}: {error}") from None
         if pause is not None and pause != self._announced:
             self._announced = pause
-            log.info("Skipping the commands that came before the pause of %s", printable(pause.event.jobs))
+            what = (
+                f"pause of {pause.event.jobs}"
+                if isinstance(pause.event, Pause)
+                else f"latest {pause.event.type}"
+            )
+            log.info("Skipping the commands that came before the %s, which holds them", printable(what))
         return pause is not None
 
     async def aclose(self) -> None:
@@ -74,23 +84,43 @@ class Pauses:
             await self._try_reading()
         end = (await self._consumer.end_offsets([self._cluster]))[self._cluster]
         if known_to is not None and known_to < end:
-            since = await self._about(command.job, known_to + 1, end)
-            return next((each for each in since if each.event.paused), None)
-        decided = round(command.time.timestamp() * 1000)
+            return self._first_to_hold(command, await self._between(known_to + 1, end), since=0)
+        decided = to_millis(command.time)
         times = {self._cluster: max(0, decided - _LOOK_BACK_MS)}
         first = (await self._consumer.offsets_for_times(times))[self._cluster]
-        recent = await self._about(command.job, min(first.offset, end) if first else end, end)
-        binding = (each for each in recent if each.time > decided or each is recent[-1])
-        return next((each for each in binding if each.event.paused), None)
+        recent = await self._between(min(first.offset, end) if first else end, end)
+        # Only a worker of the first release does not say where it stood, and it sends again only after a pause.
+        return self._first_to_hold(
+            command, [each for each in recent if isinstance(each.event, Pause)], decided
+        )
 
-    async def _about(self, job: str | None, start: int, end: int) -> list[_Logged]:
-        """The pauses and resumes between two offsets that match a job. A node's probe has none."""
+    def _first_to_hold(self, command: Command, controls: list[_Logged], since: int) -> _Logged | None:
+        """The control under which the command would have been held at some moment from `since` until now."""
+        standing, decided = ControlsView({}), to_millis(command.time)
+        now = max(round(time.time() * 1000), self._latest_time)
+        for each, following in zip_longest(controls, controls[1:]):
+            if not (
+                isinstance(each.event, Pause) and PauseRule.sent_at(each.event, each.time).has_ended(decided)
+            ):
+                standing = standing.after(each.event, each.time)
+            until = following.time if following else now
+            if following and following.time <= since:
+                continue
+            start = max(each.time, since)
+            beginnings = [
+                rule.begins for rule in standing.pauses if rule.begins and start < rule.begins <= until
+            ]
+            if any(standing.would_hold(command, moment) for moment in (start, *beginnings)):
+                return each
+        return None
+
+    async def _between(self, start: int, end: int) -> list[_Logged]:
         if start > self._span.stop or end < self._span.stop:
             self._span, self._found = range(start, start), []
         earlier = await self._read(start, self._span.start)
         self._found = [*earlier, *self._found, *await self._read(self._span.stop, end)]
         self._span = range(min(start, self._span.start), end)
-        return [each for each in self._found if each.offset >= start and _matches(each.event.jobs, job)]
+        return [each for each in self._found if each.offset >= start]
 
     async def _read(self, start: int, end: int) -> list[_Logged]:
         found: list[_Logged] = []
@@ -101,7 +131,8 @@ class Pauses:
         while await self._consumer.position(self._cluster) < end:
             for record in (await self._consumer.getmany(timeout_ms=_WAIT_MS)).get(self._cluster, ()):
                 event = read_control(record.value, record.headers)
-                if record.offset < end and isinstance(event, Pause):
+                self._latest_time = record.timestamp
+                if record.offset < end and event is not None:
                     found.append(_Logged(record.offset, record.timestamp, event))
         self._consumer.pause(self._cluster)
         return found
@@ -134,7 +165,3 @@ def _known_to(record: ConsumerRecord) -> int | None:
     with suppress(ValueError):
         return max(-1, int(text or b""))
     return None
-
-
-def _matches(jobs: str, job: str | None) -> bool:
-    return jobs == "*" or (job is not None and fnmatchcase(job, jobs))

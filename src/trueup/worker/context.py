@@ -8,7 +8,7 @@ from trueup.core import Layout
 from trueup.kafka.connection import Connection
 from trueup.kafka.topics import Topics
 from trueup.log.shards import Shard
-from trueup.messages.events import InputTopic
+from trueup.messages.events import Enforce, InputTopic, Policy
 from trueup.messages.versions import NEWEST_RULES
 from trueup.worker.meters import Meters
 
@@ -26,6 +26,8 @@ class WorkerOptions:
     rules: int = NEWEST_RULES
     """The newest version that this worker lets its group switch to."""
     accept_data_loss: bool = False
+    opening: tuple[Policy | Enforce, ...] = ()
+    """What a new prefix begins under."""
 
 
 @dataclass(frozen=True)

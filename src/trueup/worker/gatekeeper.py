@@ -5,8 +5,10 @@ import logging
 import math
 import time
 
+from trueup.core.inspect import ControlsView
 from trueup.log.shards import CLUSTER, Shard
-from trueup.messages import Pause, Policy
+from trueup.messages.controls import Control
+from trueup.messages.times import to_millis
 from trueup.worker.group_offsets import GroupOffsets
 from trueup.worker.lookout import Lookout, Subscription
 from trueup.worker.meters import ShardMeter
@@ -49,6 +51,7 @@ class Gatekeeper:
         self._checked_at = time.monotonic()
         self._cleared_at = -math.inf
         self._controls_known = processor.controls_seen
+        self._missed_pause: int | None = None
 
         # An earlier owner's gate says nothing of what has been written since. And under version 1, only a shard
         # that has had a gate can be given one in the middle of a record.
@@ -73,7 +76,9 @@ class Gatekeeper:
             return
         if batch.can_gate:
             self._is_behind = self._is_stale(view)
-            if self._is_behind or self._new_controls():
+            missed = self._processor.missed_pause(batch, self._lookout.broker_time())
+            self._missed_pause = missed or self._missed_pause
+            if self._is_behind or missed or self._new_controls():
                 raise Withheld
         elif self._is_stopped():
             raise Withheld
@@ -99,6 +104,8 @@ class Gatekeeper:
         for offset, control in self._new_controls():
             processor.close_gate(control, offset)
             self._controls_known = offset
+        if self._missed_pause is not None:
+            processor.begin_pauses(self._missed_pause)
         if self._is_behind:
             processor.close_gate()
 
@@ -109,10 +116,16 @@ class Gatekeeper:
     def on_commit(self, last_gate: int | None) -> None:
         if self._is_behind and last_gate is not None:
             self._gate_offset, self._is_behind = last_gate, False
+        self._missed_pause = None
         self._controls_known = max(self._controls_known, self._processor.controls_seen)
         self._subscription.controls = self._new_controls()
 
-    def _new_controls(self) -> list[tuple[int, Pause | Policy]]:
+    def with_new_controls(self, controls: ControlsView) -> ControlsView:
+        for _, control in self._new_controls():
+            controls = controls.after(control, to_millis(control.time) if control.time else 0)
+        return controls
+
+    def _new_controls(self) -> list[tuple[int, Control]]:
         return [each for each in self._subscription.controls if each[0] > self._controls_known]
 
     def _is_stale(self, view: View) -> bool:
@@ -139,17 +152,10 @@ class Gatekeeper:
         )
 
     def _is_stopped(self) -> bool:
-        """Whether a new pause or shadow still stands, whichever jobs it covers."""
-        paused: set[str] = set()
-        shadow = False
-        for _, control in self._new_controls():
-            if isinstance(control, Policy):
-                shadow = bool(control.shadow)
-            elif control.paused:
-                paused.add(control.jobs)
-            else:
-                paused = set() if control.jobs == "*" else paused - {control.jobs}
-        return shadow or bool(paused)
+        """Whether a new pause, level or shadow still stands, whichever jobs it covers."""
+        new = self.with_new_controls(ControlsView({}))
+        is_lowered = any(rule.level != "all" for rule in new.levels)
+        return bool(new.policy.get("shadow") or is_lowered or new.pauses_at(self._lookout.broker_time()))
 
     async def _wait_while_stopped(self) -> None:
         """No gate fits into a record that an earlier release began, so the whole shard must stand still."""

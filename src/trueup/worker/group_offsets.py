@@ -32,6 +32,9 @@ class GroupOffsets:
         """Of all shards. One that has none gives the empty text."""
         return {each.metadata or "" for each in await self._committed(self._context.shards)}
 
+    async def any_has_read(self) -> bool:
+        return any(each.offset > 0 for each in await self._committed(self._context.shards))
+
     async def new_signature(self) -> str:
         """Owners that ask at the same time agree, and a mirror of the topics gets another."""
         cluster = await self._admin.ask(lambda admin: admin.describe_cluster())

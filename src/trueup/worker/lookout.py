@@ -1,4 +1,4 @@
-"""Look ahead of the shards: at where their partitions end, and for pauses and policies that have yet to reach them."""
+"""Look ahead of the shards: at where their partitions end, and for the controls that have yet to reach them."""
 
 import asyncio
 import logging
@@ -15,7 +15,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from trueup.kafka.topics import journal_has_grown
 from trueup.log.reading import read_control
 from trueup.log.shards import CLUSTER, Shard
-from trueup.messages import Pause, Policy
+from trueup.messages.controls import Control
+from trueup.messages.times import from_millis
 from trueup.worker.asking import Asker
 from trueup.worker.context import Context
 from trueup.worker.faust.overrides import count_partitions
@@ -36,7 +37,8 @@ class Subscription:
 
     next_offset: int | None
     """From where on the cluster topic has yet to be searched; None if the shard takes no controls."""
-    controls: list[tuple[int, Pause | Policy]] = field(default_factory=list)
+    controls: list[tuple[int, Control]] = field(default_factory=list)
+    """Each with its offset, and with the broker's time as its `time`."""
     looked_at: float = -math.inf
     """All that Kafka had acknowledged at this time has been seen."""
     cluster_end: int = 0
@@ -48,6 +50,7 @@ class Lookout:
     def __init__(self, context: Context) -> None:
         self.cluster_end = 0
         self._context = context
+        self._broker_ahead = 0.0
         self._cluster = self._source(CLUSTER)
         consumer = partial(context.connection.consumer, isolation_level="read_uncommitted")
         # Two clients, since a broker answers a connection's requests in order, and a fetch waits for records.
@@ -76,6 +79,10 @@ class Lookout:
                 if not complained:
                     log.warning("%s: waiting to see whether %s holds a pause", shard, self._cluster.topic)
                 complained = True
+
+    def broker_time(self) -> int:
+        """In Unix milliseconds. If this machine's clock is wrong, it errs towards later, which begins a pause early."""
+        return round(1000 * (time.time() + self._broker_ahead))
 
     def is_recent(self, shard: Shard, offset: int, seconds: float) -> bool:
         """Whether that offset of the shard's input is known to have been written in the last so many seconds.
@@ -139,9 +146,11 @@ class Lookout:
         while reached == start:
             fetched = await consumer.getmany(timeout_ms=_SCAN_WAIT_MS, max_records=_SCAN_RECORDS)
             reached = await consumer.position(self._cluster)
+        if records := fetched.get(self._cluster, ()):
+            self._broker_ahead = max(0.0, records[-1].timestamp / 1000 - time.time())
         found = [
-            (record.offset, control)
-            for record in fetched.get(self._cluster, ())
+            (record.offset, control.model_copy(update={"time": from_millis(record.timestamp)}))
+            for record in records
             if (control := read_control(record.value, record.headers))
         ]
         for each in searching:

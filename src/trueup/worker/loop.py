@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer
 
+from trueup.core.inspect import ControlsView
 from trueup.log.shards import CLUSTER, Shard
 from trueup.messages import Tick
 from trueup.messages.internal import AnyEvent, Upgrade
@@ -20,6 +21,7 @@ from trueup.worker.gatekeeper import Gatekeeper, Withheld
 from trueup.worker.group_offsets import GroupOffsets
 from trueup.worker.journal import Journal
 from trueup.worker.lookout import Lookout
+from trueup.worker.opening import Opening
 from trueup.worker.processor import Processed, Processor
 from trueup.worker.relay import POLL_SECONDS, Relay
 from trueup.worker.switch import Switch
@@ -34,6 +36,9 @@ _LINGER_SECONDS = 1.0
 _LULL_SECONDS = 0.1
 _SWITCH_SECONDS = 0.1
 
+OnReady = Callable[[Callable[[], ControlsView]], None]
+"""It is given a way to ask for the latest controls in the log."""
+
 
 class Services(NamedTuple):
     """What all of one worker's owners share."""
@@ -42,6 +47,7 @@ class Services(NamedTuple):
     offsets: GroupOffsets
     switch: Switch
     asker: Asker[AIOKafkaConsumer]
+    opening: Opening
 
 
 class Loop:
@@ -59,17 +65,16 @@ class Loop:
         self._shard = shard
         self._journal = journal
         self._processor = processor
-        self._lookout, self._offsets, self._switch, _ = services
+        self._lookout, self._offsets, self._switch, *_ = services
         self._append = append
         self._commit = commit
         self._relay = relay
         self._meter = context.meters.shards[shard]
-        self._is_new = processor.head.position == 0
         self._at_end = self._upgrade_is_written = False
         self._read_to = self._committed_to = 0
         self._fetched_at = self._next_tick = self._next_switch = self._commit_by = time.monotonic()
 
-    async def run(self, start: int, busy: asyncio.Lock, on_ready: Callable[[], None]) -> None:
+    async def run(self, start: int, busy: asyncio.Lock, on_ready: OnReady) -> None:
         """`start` is the offset of this owner's `start` record."""
         processor, switch, shard = self._processor, self._switch, self._shard
         self._own_offset, is_ready = start, False
@@ -81,13 +86,14 @@ class Loop:
                 self._committed_to = -1
             controls_from = processor.controls_seen + 1 if processor.head.signature else None
             with self._lookout.subscribe(shard, controls_from) as found:
-                keeper = Gatekeeper(shard, processor, self._lookout, found, self._offsets, self._meter)
+                keeper = self._keeper = Gatekeeper(
+                    shard, processor, self._lookout, found, self._offsets, self._meter
+                )
                 await self._lookout.look_since(shard, time.monotonic())
                 while processor.head.signature or switch.group_rules == 1:
-                    # What is sent to a new prefix once it is ready must meet the newest rules.
-                    if not is_ready and not (self._is_new and self._is_switching):
+                    if not is_ready:
                         is_ready = True
-                        on_ready()
+                        on_ready(lambda: self._keeper.with_new_controls(processor.controls))
                     await self._turn(keeper, busy)
 
     @property

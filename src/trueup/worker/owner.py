@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -29,7 +30,7 @@ from trueup.worker.faust.overrides import abandon
 from trueup.worker.follower import Follower
 from trueup.worker.gatekeeper import Withheld
 from trueup.worker.journal import Journal, Replaced, Trimmed
-from trueup.worker.loop import Loop, Services
+from trueup.worker.loop import Loop, OnReady, Services
 from trueup.worker.losses import accepted_loss
 from trueup.worker.outbox import Outbox
 from trueup.worker.processor import Processed, Processor
@@ -68,7 +69,7 @@ class Owner:
         self._changelog = TP(context.changelog(shard.stage), shard.partition)
         self._checkpoints = Checkpointer(context, shard, store, busy, self._producer)
 
-    async def run(self, assigned: asyncio.Event, on_ready: Callable[[], None]) -> None:
+    async def run(self, assigned: asyncio.Event, on_ready: OnReady) -> None:
         """Take the shard over and process it until cancelled. `assigned` is clear while the group rebalances."""
         follower = Follower(self._context, self._shard, self._store, self._inboxes)
         # Before anything is written, so that a changelog of an unknown format stays untouched.
@@ -89,10 +90,12 @@ class Owner:
                 except (Trimmed, Replaced) as loss:
                     await self._go_on_after(loss)
 
-    async def _process(self, on_ready: Callable[[], None]) -> None:
+    async def _process(self, on_ready: OnReady) -> None:
         context, shard = self._context, self._shard
         head = self._store.head or Head(uuid.uuid4().hex, 0)
         processor = Processor(context, shard, self._store, head)
+        await self._services.opening.begin(processor, self._commit, partial(self._append, to=CLUSTER))
+        head = processor.head
         rules = NEWEST_RULES if head.signature else 1
         with self._inboxes.reading(self._source, head.position) as inbox:
             journal = Journal(context.connection, self._services.asker, self._source, inbox)
@@ -158,6 +161,8 @@ class Owner:
         stored = self._store.head
         what = await accepted_loss(self._context, self._shard, stored, loss)
         log.warning("%s: %s. Going on as told, paused and in shadow", self._shard, what)
+        # The prefix is not new, although a shard that starts over looks so. `--policy` must not lift the shadow.
+        self._services.opening.controls = ()
         pause = Pause(paused=True, by="trueup", why=f"{self._shard} lost data")
         # This shard may have lost the policy, and only a change of it is passed on. One of these two is a change.
         for control in (pause, Policy(shadow=True, protect=True), Policy(shadow=True)):

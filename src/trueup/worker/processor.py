@@ -4,15 +4,18 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from trueup.core import Changes, Record, Store, Table, open_stage
+from trueup.core.inspect import ControlsView, ShardSummary
 from trueup.log.changelog import Head
 from trueup.log.reading import read_record
 from trueup.log.shards import Shard
-from trueup.messages import Pause, Policy
+from trueup.messages import Enforce, Policy
+from trueup.messages.controls import Control
+from trueup.messages.times import to_millis
 from trueup.worker.context import Context
 from trueup.worker.faust.inbox import Fetched
 from trueup.worker.outbox import Outbox
@@ -77,6 +80,14 @@ class Processor:
         return self._stage.controls_seen
 
     @property
+    def controls(self) -> ControlsView:
+        return ShardSummary.following(self._stage).controls
+
+    @property
+    def is_new(self) -> bool:
+        return self.head.position == 0 and self._stage.is_new
+
+    @property
     def is_gated(self) -> bool:
         return self._stage.is_gated
 
@@ -84,10 +95,20 @@ class Processor:
     def can_gate(self) -> bool:
         return self._stage.can_gate(self.head.position)
 
-    def close_gate(self, control: Pause | Policy | None = None, offset: int = 0) -> None:
-        """At the start of a batch: for a pause or policy and its offset, or else because the shard is behind."""
+    def close_gate(self, control: Control | None = None, offset: int = 0) -> None:
+        """At the start of a batch: for a control and its offset, or else because the shard is behind."""
         if (gate := self._stage.close_gate(self.head.position, control, offset)) is not None:
             self._outbox.add_gate(gate)
+
+    def missed_pause(self, batch: Processed, now: int) -> int | None:
+        """When a scheduled pause began, if that was after the batch's first command by the log, and is now past."""
+        return self._stage.missed_beginning(min(to_millis(each.time) for each in batch.outbox.commands), now)
+
+    def begin_pauses(self, time: int) -> None:
+        self._outbox.add_gate(self._stage.begin_pauses(self.head.position, time))
+
+    def begin_with(self, rules: int, controls: Sequence[Policy | Enforce]) -> None:
+        self._outbox.add_gate(self._stage.begin_with(rules, controls))
 
     def rewind(self) -> None:
         """Forget all since the last commit."""
@@ -121,10 +142,14 @@ class Processor:
                 await asyncio.sleep(0)
             elif not outbox.is_empty or not await more():
                 break
+        return self.take_batch(can_gate)
+
+    def take_batch(self, can_gate: bool = True) -> Processed:
+        """All since the last commit."""
         head = self.head
         if self._taken:
             head = head._replace(position=self._taken[-1].offset + 1, last_time=self._taken[-1].timestamp)
-        return Processed(head, self._table.flush(), outbox, len(self._taken), self._view, can_gate)
+        return Processed(head, self._table.flush(), self._outbox, len(self._taken), self._view, can_gate)
 
     def _process_slice(self, most_records: float) -> None:
         waiting, taken, stage, outbox, clock = (

@@ -7,10 +7,12 @@ from contextlib import closing, suppress
 
 from aiokafka import errors
 
+from trueup.core.inspect import CONTROLS_KEY, ControlsView, read_controls
 from trueup.errors import TrueupError
 from trueup.log.group import Copy
 from trueup.log.shards import Shard
 from trueup.messages.events import InputTopic
+from trueup.messages.text import printable
 from trueup.store.shard_store import Damaged, Databases, ShardStore
 from trueup.worker.asking import REFUSALS, Asker, cancel
 from trueup.worker.context import Context
@@ -19,6 +21,7 @@ from trueup.worker.follower import Follower
 from trueup.worker.group_offsets import GroupOffsets
 from trueup.worker.lookout import Lookout
 from trueup.worker.loop import Services
+from trueup.worker.opening import Opening
 from trueup.worker.owner import Owner
 from trueup.worker.placement import Role
 from trueup.worker.switch import Switch
@@ -27,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _FINISH_SECONDS = 5
 _RETRY_SECONDS = 1.0
+_IDLE = "idle, so `trueup status` says whether the others are enforcing"
 
 
 class Replica:
@@ -39,6 +43,8 @@ class Replica:
         self.warm = warm
         self.ready = role != "owner"
         self.busy = asyncio.Lock()
+        self.controls: Callable[[], ControlsView] | None = None
+        """Set once it knows them."""
 
     async def stop(self) -> None:
         """Let the batch in hand commit. Stopping at any other point is just as safe, only wasteful."""
@@ -70,7 +76,9 @@ class Shards:
         self._stopped = False
         asker = Asker(context.connection.consumer)
         offsets = GroupOffsets(context, asker)
-        self._services = Services(Lookout(context), offsets, Switch(context, offsets), asker)
+        switch = Switch(context, offsets)
+        self._services = Services(Lookout(context), offsets, switch, asker, Opening(context, offsets, switch))
+        self._is_announced = self._has_warned = False
         self._looking: asyncio.Task[None] | None = None
 
     def copies(self) -> dict[Shard, Copy]:
@@ -106,6 +114,7 @@ class Shards:
                     replica.task = asyncio.create_task(self._run(shard, replica), name=str(shard))
                 self.replicas[shard].role = role
             self._assigned.set()
+            self._is_announced = False
             self._announce()
             self._rebalance_if_warm()
 
@@ -147,7 +156,7 @@ class Shards:
                 while True:
                     self._context.meters.shards[shard].on_start()
                     await self._run_until_trouble(shard, replica, store)
-                    replica.ready = replica.role != "owner"
+                    replica.ready, replica.controls = replica.role != "owner", None
                     if store.damage:
                         replica.warm = False
                         store.discard_damaged()
@@ -162,12 +171,19 @@ class Shards:
             raise
 
     async def _run_until_trouble(self, shard: Shard, replica: Replica, store: ShardStore) -> None:
-        def on_ready() -> None:
+        def stored_controls() -> ControlsView:
+            row = store.get(CONTROLS_KEY)
+            return read_controls(CONTROLS_KEY, row) if row else ControlsView({})
+
+        def on_ready(controls: Callable[[], ControlsView]) -> None:
             replica.ready = replica.warm = True
+            replica.controls = controls
             self._announce()
 
         def on_warm() -> None:
-            replica.warm = True
+            replica.warm, replica.controls = True, stored_controls
+            if not self._is_announced:
+                self._announce()
             if replica.role == "warming_standby":
                 self._rebalance_if_warm()
 
@@ -188,12 +204,20 @@ class Shards:
             log.warning("%s: starting again from the changelog, after %r", shard, error)
 
     def _announce(self) -> None:
-        if self._assigned.is_set() and all(replica.ready for replica in self.replicas.values()):
-            log.info(
-                "Ready: owns %s; standby for %s",
-                self._named("owner"),
-                self._named("standby", "warming_standby"),
-            )
+        """A worker that owns nothing learns from its first warm standby whether trueup is enforcing."""
+        replicas = sorted(self.replicas.values(), key=lambda replica: replica.role != "owner")
+        controls = next((replica.controls for replica in replicas if replica.controls), None)
+        if not self._assigned.is_set() or not all(replica.ready for replica in replicas):
+            return
+        if replicas and controls is None:
+            return
+        opening, self._is_announced = self._services.opening, True
+        if opening.controls and not (opening.is_announced or self._has_warned):
+            self._has_warned = True
+            log.warning("This worker began no new prefix, so --shadow and --policy change nothing")
+        mode = controls().mode(self._services.lookout.broker_time()).words if controls else _IDLE
+        owned, standby = self._named("owner"), self._named("standby", "warming_standby")
+        log.info("Ready: owns %s; standby for %s (%s)", owned, standby, printable(mode))
 
     def _named(self, *roles: Role) -> str:
         shards = sorted(shard for shard, replica in self.replicas.items() if replica.role in roles)
