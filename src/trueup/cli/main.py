@@ -17,7 +17,7 @@ GROUPS = {
     "Run it": ["run", "broker"],
     "Connect a cluster": ["bridge", "witness", "agent", "dispatch", "send", "keys"],
     "See what is happening": ["status", "dashboard", "notify", "tail", "dead-letters"],
-    "Steer it": ["pause", "resume", "policy", "fence", "reset"],
+    "Steer it": ["pause", "resume", "enforce", "approve", "policy", "fence", "reset"],
     "Look back": ["report", "explain", "audit", "replay", "export"],
 }
 COMMANDS = [name for names in GROUPS.values() for name in names]

@@ -158,6 +158,24 @@ def send_change(settings: Settings, change: "Change", what: str, seconds: float)
     return with_link(settings, lambda link: deliver(link, change, seconds, on_sent))
 
 
+def warn_of_unknown_jobs(settings: Settings, glob: str) -> bool | None:
+    """Whether the glob matches a job that trueup knows. None if that could not be learnt in a few seconds."""
+    from trueup.operate.controls import matches_a_job
+
+    try:
+        matches = glob == "*" or with_link(settings, lambda link: matches_a_job(link, glob))
+    except TrueupError as error:
+        note(f"Whether {glob} matches any job was not checked: {error}")
+        return None
+    if matches is None:
+        note(
+            f"Whether {glob} matches any job was not checked, since that would take long: see `trueup status`."
+        )
+    elif not matches:
+        note(f"Warning: {glob} matches no job that trueup knows. It applies to any that comes later.")
+    return matches
+
+
 def say_delivery(delivery: "Delivery", what: str, done: str, as_json: bool, **fields: Any) -> int:
     """Returns the exit status."""
     from trueup.audit.scope import exact_stamp
@@ -179,7 +197,9 @@ def say_delivery(delivery: "Delivery", what: str, done: str, as_json: bool, **fi
         why = _WHY_NOT[delivery.result] + (f" ({delivery.trouble})" if delivery.trouble else "")
         say(f"The {what} {verb} taken by {' '.join(waiting)}: {why}.")
         if delivery.holds:
-            say("It holds all the same: a worker looks ahead for pauses before it publishes a command.")
+            say(
+                "It holds all the same: a worker looks ahead for pauses and levels before it publishes a command."
+            )
         else:
             say("It stays in the log. Each partition takes it in its turn, after the records before it.")
     return 0 if delivery.result == "taken" else 1

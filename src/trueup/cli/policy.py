@@ -1,10 +1,10 @@
 """`trueup policy`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from trueup.cli import operating
+from trueup.cli import operating, previewing
 from trueup.cli.operating import say, say_json, say_rows, with_link
 from trueup.cli.options import Settings, kafka_options
 from trueup.errors import TrueupError
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     type=click.Path(exists=True, dir_okay=False, allow_dash=True),
     help="Replace the whole policy by this JSON, TOML or YAML file.",
 )
+@operating.why_option
+@operating.by_option
 @operating.yes_option
 @operating.dry_run_option
 @operating.timeout_option
@@ -34,6 +36,8 @@ def command(
     assignments: tuple[str, ...],
     unset: tuple[str, ...],
     file: str | None,
+    why: str | None,
+    by: str | None,
     yes: bool,
     dry_run: bool,
     timeout: float,
@@ -42,10 +46,11 @@ def command(
 ) -> int:
     """Show the policy in force for the cluster or for JOB, with where each value comes from.
 
-    With --set, --unset or --apply it shows the difference, asks, and changes the policy. JOB is then a glob, and
-    the change is for the jobs that match.
+    With --set, --unset or --apply it shows the difference and which commands that lets out, asks, and changes the
+    policy. JOB is then a glob, and the change is for the jobs that match. No policy changes a level or a pause.
     """
     from trueup.files.policy import read_policy
+    from trueup.messages import Policy
     from trueup.operate import policies
     from trueup.operate.controls import fetch_controls
 
@@ -69,18 +74,29 @@ def command(
     differences = policies.differences(old, new)
     if ignored and not differences:
         return 1
-    _say_differences(differences, as_json)
+    change = policies.replacing(new, **operating.remarks(by, why))
+    # Nothing may keep `shadow` or `protect` waiting.
+    released, may_let_out = None, not all(map(policies.only_restrains, differences))
+    if may_let_out:
+        released = previewing.look_ahead(settings, [cast(Policy, change.event)], needed=False)
+    _say_differences(differences, as_json, lets_out=previewing.as_fields(released))
+    if not as_json:
+        previewing.say_preview(released)
+    if lowered := [rule for rule in controls.latest.levels if rule.level != "all"]:
+        levels = ", ".join(
+            f"{rule.level} for {'all jobs' if rule.jobs == '*' else rule.jobs}" for rule in lowered
+        )
+        operating.note(f"The level stays {levels}: only `trueup enforce` changes that.")
     if not differences and old != controls.cluster.controls.policy:
         operating.note("It is in the log, but no worker has taken it yet.")
         return 1
     if dry_run or not differences:
         return 0
-    if not yes:
-        if not operating.agreed("Change the policy?"):
-            return 1
-        if with_link(settings, fetch_controls).latest.policy != old:
-            raise TrueupError("somebody changed the policy meanwhile, so nothing was sent: run this again")
-    delivery = operating.send_change(settings, policies.replacing(new), "policy", timeout)
+    if not yes and not operating.agreed("Change the policy?"):
+        return 1
+    if (not yes or may_let_out) and with_link(settings, fetch_controls).latest.policy != old:
+        raise TrueupError("somebody changed the policy meanwhile, so nothing was sent: run this again")
+    delivery = operating.send_change(settings, change, "policy", timeout)
     return operating.say_delivery(delivery, "policy", "The policy is changed.", as_json)
 
 
@@ -114,7 +130,7 @@ def _show(settings: Settings, job: str | None, as_json: bool) -> None:
         _say_differences(coming, as_json=False)
 
 
-def _say_differences(differences: list["Difference"], as_json: bool) -> None:
+def _say_differences(differences: list["Difference"], as_json: bool, **fields: Any) -> None:
     from trueup.operate.policies import default_of, shown
 
     def value(each: "Difference", given: Any) -> str:
@@ -123,7 +139,7 @@ def _say_differences(differences: list["Difference"], as_json: bool) -> None:
         return "not set" if each.jobs else f"{shown(each.name, default_of(each.name))} (default)"
 
     if as_json:
-        say_json({"type": "difference", "changes": [each._asdict() for each in differences]})
+        say_json({"type": "difference", "changes": [each._asdict() for each in differences], **fields})
     elif not differences:
         say("The policy says that already.")
     else:

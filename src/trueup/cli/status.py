@@ -76,6 +76,7 @@ def _say_summary(status: dict[str, Any]) -> None:
     lag = sum(each["lag"] for each in status["partitions"])
     synced = "none yet" if sync["age"] is None else f"{_age(sync['age'])} ago"
     aside = status["jobs_set_aside"]
+    say(f"Mode       {status['mode']['words']}", None if status["mode"]["enforcing"] else "warning")
     say(f"Workers    {running}; lag {lag:,}")
     say(f"Rules      {_rules(status['rules'])}")
     say(f"Last sync  {synced}" + ("" if sync["required"] else " (ticks serve as syncs)"))

@@ -1,6 +1,9 @@
-"""The policy and the pauses: what the workers have applied, and what is in the log for them to apply."""
+"""The policy, levels and pauses: what the workers have applied, and what is in the log for them to apply."""
 
-from typing import NamedTuple
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, cast
 
 from trueup.core import Record
 from trueup.core.inspect import (
@@ -8,58 +11,100 @@ from trueup.core.inspect import (
     ControlsView,
     JobView,
     ShardSummary,
+    is_job_key,
     job_key,
     read_controls,
     read_view,
 )
 from trueup.log.changelog import Head
-from trueup.log.changelog_reader import ChangelogReader, Rows
+from trueup.log.changelog_reader import ChangelogReader
 from trueup.log.reading import read_record
 from trueup.log.shards import CLUSTER, Shard
-from trueup.messages import Pause, Policy
-from trueup.messages.versions import rules_of
+from trueup.messages import Pause
+from trueup.messages.controls import Control, PauseRule, covers
+from trueup.messages.versions import Rules, rules_of
 from trueup.operate.delivery import Change
 from trueup.operate.link import Link
+
+_MATCH_SECONDS = 5
 
 
 class Controls(NamedTuple):
     cluster: ShardSummary
     latest: ControlsView
     """As they will be once the cluster stage has read all that is in its log."""
+    pending: list[Control]
+    """Those that it has yet to read."""
+
+    @property
+    def rules(self) -> Rules:
+        return rules_of(self.cluster.health.rules)
 
 
 async def fetch_controls(link: Link) -> Controls:
-    changelog, _ = await _read_changelog(link, CLUSTER, b"")
-    return Controls(changelog.summary, await latest_controls(link, changelog))
+    changelog, _ = await read_rows(link, CLUSTER, lambda _: False)
+    unread, summary = await _unread(link, changelog), changelog.summary
+    return Controls(summary, summary.controls_after(unread), [cast(Control, each.event) for each in unread])
 
 
 async def latest_controls(link: Link, cluster: ChangelogReader) -> ControlsView:
+    return cluster.summary.controls_after(await _unread(link, cluster))
+
+
+async def _unread(link: Link, cluster: ChangelogReader) -> list[Record]:
     unread, head = [], cluster.head or Head("", 0)
     rules = rules_of(cluster.summary.health.rules)
     async for records in link.read(link.source(CLUSTER), head.position):
         for record in records:
             event, origin, _ = read_record(record.value, record.headers, head.signature, rules)
-            if isinstance(event, Policy | Pause):
+            if isinstance(event, Control):
                 unread.append(Record(record.offset, record.timestamp, event, origin))
-    return cluster.summary.controls_after(unread)
+    return unread
 
 
 async def fetch_job(link: Link, job: str) -> JobView | None:
-    _, rows = await _read_changelog(link, link.shard_of(job), key := job_key(job))
+    key = job_key(job)
+    _, rows = await read_rows(link, link.shard_of(job), key.__eq__)
     view = read_view(key, rows.get(key))
     return view if isinstance(view, JobView) else None
 
 
+async def matches_a_job(link: Link, glob: str) -> bool | None:
+    """None if the state is too large to tell soon."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_MATCH_SECONDS):
+            for shard in link.shards[1:]:
+                _, rows = await read_rows(link, shard, is_job_key)
+                if any(covers(glob, cast(JobView, read_view(*row)).job) for row in rows.items()):
+                    return True
+            return False
+    return None
+
+
 def pausing(event: Pause) -> Change:
+    sent = PauseRule.sent_at(event, 0)
+
+    def is_concerned(rule: PauseRule) -> bool:
+        same_times = (rule.begins, rule.ends is None) == (sent.begins, sent.ends is None)
+        return same_times if event.paused else bool(rule.begins is None or event.scheduled)
+
     def shows_in(controls: ControlsView) -> bool:
-        return event.paused == any(rule.paused and rule.jobs == event.jobs for rule in controls.pauses)
+        return event.paused == any(
+            r.paused and r.jobs == event.jobs and is_concerned(r) for r in controls.pauses
+        )
 
-    return Change(event, (CONTROLS_KEY,), read_controls, shows_in)
+    return Change(event, (CONTROLS_KEY,), read_controls, shows_in, restrains=event.paused)
 
 
-async def _read_changelog(link: Link, shard: Shard, wanted: bytes) -> tuple[ChangelogReader, Rows]:
-    changelog, kept = ChangelogReader(shard, link.changelog(shard).topic), {}
+async def read_rows(
+    link: Link, shard: Shard, is_wanted: Callable[[bytes], bool]
+) -> tuple[ChangelogReader, dict[bytes, bytes]]:
+    changelog = ChangelogReader(shard, link.changelog(shard).topic)
+    kept: dict[bytes, bytes] = {}
     async for records in link.read(link.changelog(shard)):
-        if wanted in (rows := changelog.read(records)):
-            kept[wanted] = rows[wanted]
+        for key, value in changelog.read(records).items():
+            if value is None:
+                kept.pop(key, None)
+            elif is_wanted(key):
+                kept[key] = value
     return changelog, kept

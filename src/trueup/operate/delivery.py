@@ -6,7 +6,7 @@ has taken a change only if it has committed a row that shows it: having read pas
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -19,7 +19,7 @@ from trueup.errors import TrueupError
 from trueup.log.changelog import HEAD_KEY
 from trueup.log.changelog_reader import ChangelogReader
 from trueup.log.shards import CLUSTER, Shard
-from trueup.messages import Node, Pause, Policy, Reset
+from trueup.messages import Approval, Event
 from trueup.operate.link import Link, Offsets
 from trueup.operate.workers import list_workers
 
@@ -36,13 +36,17 @@ _LAST_ROWS = 2000
 
 
 class Change(NamedTuple):
-    event: Pause | Policy | Node | Reset
+    event: Event
     keys: tuple[bytes, ...]
     """The row that it changes, in either stage. With none, the shard's summary stands for that row."""
     read: Callable[[bytes, bytes], Any] | None
     """Reads such a row from its key and value."""
     shows_in: Callable[[Any], bool]
     """Whether such a row is as the change leaves it."""
+    before: Sequence[Event] = ()
+    """Events that go to the same partition first."""
+    restrains: bool = False
+    """It only holds commands back, which the workers' gates do before they have taken it."""
 
 
 @dataclass
@@ -57,7 +61,7 @@ class Delivery:
     row: Any = None
     """The row of the shard that the change was sent to, once that has taken it."""
     holds: bool = False
-    """For a pause: whether it is known to stop commands everywhere, taken or not."""
+    """For a change that restrains: whether it is known to stop commands everywhere, taken or not."""
 
 
 async def deliver(link: Link, change: Change, seconds: float, on_sent: Callable[[], None]) -> Delivery:
@@ -77,7 +81,7 @@ async def deliver(link: Link, change: Change, seconds: float, on_sent: Callable[
         if delivery.waiting:
             delivery.result, delivery.trouble = "unseen", str(error)
     delivery.taken.sort()
-    if isinstance(change.event, Pause) and change.event.paused:
+    if change.restrains:
         on_its_way = delivery.result in ("no_worker", "timed_out")
         delivery.holds = delivery.result == "taken" or (on_its_way and await _workers_look_ahead(link))
     return delivery
@@ -89,11 +93,15 @@ def _home(link: Link, change: Change) -> Shard:
 
 
 async def _send(link: Link, change: Change) -> Delivery:
-    event, value, home = change.event, checked_encoding(change.event), _home(link, change)
+    records = [(checked_encoding(each), each.key.encode()) for each in (*change.before, change.event)]
+    home = _home(link, change)
     topic, partition = link.source(home)
     async with link.connection.producer() as producer, asyncio.timeout(_SEND_SECONDS):
-        receipt = await producer.send_and_wait(topic, value, event.key.encode(), partition)
-    return Delivery(receipt.offset, receipt.timestamp, list(link.shards) if home == CLUSTER else [home])
+        # One by one, so that none is in the log without those before it.
+        for value, key in records:
+            receipt = await producer.send_and_wait(topic, value, key, partition)
+    is_passed_on = home == CLUSTER and not isinstance(change.event, Approval)
+    return Delivery(receipt.offset, receipt.timestamp, list(link.shards) if is_passed_on else [home])
 
 
 async def _workers_look_ahead(link: Link) -> bool:

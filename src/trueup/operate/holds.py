@@ -5,13 +5,21 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
+from trueup.audit.scope import stamp
 from trueup.core.inspect import ControlsView, PauseRule
 from trueup.log.shards import Shard
-from trueup.messages.reasons import HOLDS
+from trueup.messages.controls import LevelRule, level_of
+from trueup.messages.reasons import HOLDS, LEVELS
 from trueup.messages.text import clipped
+from trueup.messages.versions import rules_of
 from trueup.operate.state import State
 
-_SET_BY = {"shadow": "shadow", "shadow_reasons": "shadow", "protect": "protect"}
+_SET_BY = {
+    "shadow": "shadow",
+    "shadow_reasons": "shadow",
+    "protect": "protect",
+    "approve_reasons": "approval",
+}
 """The settings that hold commands, and the hold that each gives."""
 
 
@@ -25,6 +33,9 @@ class HoldInForce(NamedTuple):
     run: str | None = None
     """A command line that would lift it."""
     since: int | None = None
+    begins: int | None = None
+    """For a scheduled pause, which may not be in force yet."""
+    ends: int | None = None
 
 
 def list_holds(state: State, latest: ControlsView | None = None) -> list[HoldInForce]:
@@ -34,6 +45,7 @@ def list_holds(state: State, latest: ControlsView | None = None) -> list[HoldInF
         withheld[by] += count
     holds = [
         *_pauses(state, latest or state.cluster.controls),
+        *_levels(state, latest or state.cluster.controls),
         *_guards(state, withheld),
         *_policy_holds(state),
     ]
@@ -52,7 +64,13 @@ def list_holds(state: State, latest: ControlsView | None = None) -> list[HoldInF
 
 def pause_words(rule: PauseRule) -> str:
     who = f" by {clipped(rule.by)}" if rule.by else ""
-    return f"{'paused' if rule.paused else 'resumed'}{who}" + (f": {clipped(rule.why)}" if rule.why else "")
+    return f"{'paused' if rule.paused else 'resumed'}{who}{pause_times(rule)}" + (
+        f": {clipped(rule.why)}" if rule.why else ""
+    )
+
+
+def pause_times(rule: PauseRule) -> str:
+    return "".join(f" {word} {stamp(at)}" for word, at in (("from", rule.begins), ("until", rule.ends)) if at)
 
 
 def _argument(text: str) -> str:
@@ -69,6 +87,8 @@ def _pauses(state: State, latest: ControlsView) -> Iterator[HoldInForce]:
     for rule in dict.fromkeys(
         rule for each in (latest.pauses, *pauses.values()) for rule in each if rule.paused
     ):
+        if rule.has_ended(cluster.time) and not withheld[rule]:
+            continue
         why, scope = pause_words(rule), _jobs(rule.jobs)
         having = [shard for shard, its in pauses.items() if rule in its]
         lacking = [shard for shard in pauses if shard not in having]
@@ -80,9 +100,43 @@ def _pauses(state: State, latest: ControlsView) -> Iterator[HoldInForce]:
         if later := [each.jobs for each in latest.pauses[latest.pauses.index(rule) :] if not each.paused]:
             scope += f", except {', '.join(later)}"
         why += f" (not yet taken by {' '.join(lacking)})" if lacking else ""
-        run = "trueup resume" + ("" if rule.jobs == "*" else f" {_argument(rule.jobs)}")
-        since = cluster.paused_at(rule.jobs) if rule in cluster.controls.pauses else None
-        yield HoldInForce("pause", scope, why, withheld[rule], "a resume", run, since)
+        is_coming = not rule.has_begun(cluster.time)
+        run = "trueup resume" + " --scheduled" * is_coming + _jobs_argument(rule.jobs)
+        sent = cluster.paused_at(rule.jobs) if rule in cluster.controls.pauses else None
+        since, lift = (
+            None if is_coming else rule.begins or sent,
+            "its end, or a resume" if rule.ends else "a resume",
+        )
+        why += ", which has yet to begin" * is_coming
+        yield HoldInForce("pause", scope, why, withheld[rule], lift, run, since, rule.begins, rule.ends)
+
+
+def _levels(state: State, latest: ControlsView) -> Iterator[HoldInForce]:
+    controls, withheld = state.cluster.controls, Counter[LevelRule]()
+    for (by, job), count in state.held.items():
+        if by == "level" or (
+            by == "shadow" and not controls.setting("shadow", job, state.own_policy(job)).value
+        ):
+            withheld[level_of(controls.levels, job)] += count
+    for number, rule in enumerate(latest.levels):
+        if rule.level == "all":
+            continue
+        higher = list(LEVELS)[list(LEVELS).index(rule.level) + 1]
+        later = ", ".join(each.jobs for each in latest.levels[number + 1 :])
+        why = f"the level is {rule.level}" + (f", set by {clipped(rule.by)}" if rule.by else "")
+        yield HoldInForce(
+            "shadow" if rule.level == "shadow" else "level",
+            _jobs(rule.jobs) + (f", except {later}" if later else ""),
+            why + (f": {clipped(rule.why)}" if rule.why else ""),
+            withheld[rule],
+            "a higher level",
+            f"trueup enforce {higher}{_jobs_argument(rule.jobs)}",
+            state.cluster.level_set_at(rule.jobs) if rule in controls.levels else None,
+        )
+
+
+def _jobs_argument(glob: str) -> str:
+    return "" if glob == "*" else f" {_argument(glob)}"
 
 
 def _guards(state: State, withheld: Counter[str]) -> Iterator[HoldInForce]:
@@ -97,8 +151,13 @@ def _guards(state: State, withheld: Counter[str]) -> Iterator[HoldInForce]:
     if shards := shards_with("mass_unknown"):
         live, unknown = state.summaries[shards[0]].cluster_tasks
         why = f"{unknown:,} of {live:,} live tasks are unknown, so none is killed"
-        lift = "the scheduler sending its records, and a sync; or, if they are all to die, a higher limit"
-        yield hold("mass_unknown", "unknown tasks", why, lift, f"trueup policy --set mass_unknown={unknown}")
+        lift = "the scheduler sending its records, and a sync; or, if they are all to die, your word"
+        # Version 1 of the rules has no approvals.
+        can_approve = rules_of(state.cluster.health.rules).approvals
+        run = (
+            "trueup approve --mass-unknown" if can_approve else f"trueup policy --set mass_unknown={unknown}"
+        )
+        yield hold("mass_unknown", "unknown tasks", why, lift, run)
     if shards_with("mass_silence"):
         nodes, silent = state.cluster.nodes
         why = f"{silent:,} of {nodes:,} nodes are silent, so none goes down"
@@ -152,10 +211,11 @@ def _policy_holds(state: State) -> Iterator[HoldInForce]:
         for source, scope, table, glob in layers:
             if value := table.get(name):
                 where = "its own policy" if source.startswith("job ") else "the policy"
-                what = f"{name} to {', '.join(value)}" if name == "shadow_reasons" else name
+                what = f"{name} to {', '.join(value)}" if isinstance(value, list) else name
                 off = "none" if name == "shadow_reasons" else "false"
                 run = f"trueup policy --set {name}={off}" + (f" {_argument(glob)}" if glob else "")
-                yield HoldInForce(by, scope, f"{where} sets {what}", withheld[name, source], "a policy", run)
+                lift, run = ("a person", "trueup approve") if by == "approval" else ("a policy", run)
+                yield HoldInForce(by, scope, f"{where} sets {what}", withheld[name, source], lift, run)
 
 
 def _jobs(glob: str) -> str:

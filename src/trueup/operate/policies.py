@@ -15,6 +15,8 @@ from trueup.messages.text import clipped
 from trueup.messages.times import format_duration, parse_duration
 from trueup.operate.delivery import Change
 
+_REASON_LISTS = ("shadow_reasons", "approve_reasons")
+
 Written = dict[str, Any]
 """A policy as it is stored: only what is set, with durations in seconds."""
 
@@ -74,9 +76,17 @@ def drop_too_new(policy: Written, rules: int) -> list[str]:
     return sorted({name for _, name in too_new})
 
 
-def replacing(policy: Written) -> Change:
+def only_restrains(difference: Difference) -> bool:
+    """Whether it can let no command out. A glob's list replaces one that the job may have had, so it can."""
+    name, jobs, old, new = difference
+    if name in _REASON_LISTS:
+        return jobs is None and set(old or ()) <= set(new or ())
+    return name in ("shadow", "protect") and new is True
+
+
+def replacing(policy: Written, by: str | None = None, why: str | None = None) -> Change:
     return Change(
-        Policy.model_validate(policy), (CONTROLS_KEY,), read_controls, lambda now: now.policy == policy
+        Policy(**policy, by=by, why=why), (CONTROLS_KEY,), read_controls, lambda now: now.policy == policy
     )
 
 
@@ -106,7 +116,7 @@ def _setting_name(given: str, glob: str | None) -> str:
 
 
 def _parsed(name: str, text: str) -> Any:
-    if name == "shadow_reasons" and not text.startswith("["):
+    if name in _REASON_LISTS and not text.startswith("["):
         return [] if text.lower() == "none" else [each for each in text.split(",") if each.strip()]
     try:
         value = orjson.loads(text)

@@ -12,6 +12,7 @@ from aiokafka import ConsumerRecord
 from msgspec import structs
 
 from trueup.core.inspect import (
+    CommandView,
     Drift,
     JobView,
     NodeView,
@@ -63,6 +64,7 @@ class State:
         self._moved_at = dict.fromkeys(link.shards, time.monotonic())
         self._waiting: defaultdict[Shard, Rows] = defaultdict(dict)
         self._others: dict[bytes, View] = {}
+        self._withholding: dict[bytes, View] = {}
         self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._drifts: dict[str, Drift] = {}
         self._changed_jobs: set[str] = set()
@@ -92,6 +94,11 @@ class State:
 
     def own_policy(self, job: str | None) -> dict[str, object] | None:
         return self.jobs[job].policy if job in self.jobs else None
+
+    def withheld(self, *holds: str) -> Iterator[tuple[View, CommandView]]:
+        """Each command that one of these holds keeps back, with its task, slot, job or node."""
+        for view in self._withholding.values():
+            yield from ((view, command) for command in view.commands if command.held_by in holds)
 
     def drifts(self) -> dict[str, Drift]:
         for name in self._changed_jobs:
@@ -134,7 +141,7 @@ class State:
             if old == view:
                 return
             self._count(old, -1)
-            for kept in (self.tasks, self.drifted, self.stuck, self._others):
+            for kept in (self.tasks, self.drifted, self.stuck, self._others, self._withholding):
                 kept.pop(key, None)
             if isinstance(old, JobView):
                 del self.jobs[old.job]
@@ -165,6 +172,8 @@ class State:
             self._others[key] = view
         if view.commands and any(command.state == "stuck" for command in view.commands):
             self.stuck[key] = shard, view
+        if any(command.held_by for command in view.commands):
+            self._withholding[key] = view
         self._count(view, 1)
 
     def _count(self, view: View, sign: int) -> None:

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, get_args
 
 from trueup.audit.scope import exact_stamp, stamp
-from trueup.core.inspect import ControlsView, Drift
+from trueup.core.inspect import ControlsView, Drift, ShardSummary
 from trueup.log.shards import CLUSTER, Shard
 from trueup.messages.fields import NodeState
 from trueup.messages.times import format_duration
+from trueup.operate.approvals import AWAITING
 from trueup.operate.controls import latest_controls
 from trueup.operate.findings import RecentFindings
 from trueup.operate.holds import list_holds
@@ -73,6 +74,7 @@ def status_of(state: State, kafka: KafkaFacts, most: int = _MOST_LISTED) -> Json
         "prefix": kafka.prefix,
         "time": exact_stamp(round(now * 1000)),
         "old": [*map(str, old_shards(state))],
+        "mode": mode_of(state.cluster, kafka.latest),
         "rules": switch_of(state, kafka.workers)._asdict(),
         "workers": None if kafka.workers is None else [_worker(each) for each in kafka.workers],
         "partitions": [
@@ -111,15 +113,28 @@ def status_of(state: State, kafka: KafkaFacts, most: int = _MOST_LISTED) -> Json
             {"state": name, "action": action, "reason": reason, "count": count}
             for (name, action, reason), count in sorted(state.commands.items())
         ],
+        "awaiting_approval": sum(count for (by, _), count in state.held.items() if by in AWAITING),
         "stuck": _stuck(state),
         "holds": [
-            each._asdict() | {"since": exact_stamp(each.since)} for each in list_holds(state, kafka.latest)
+            each._asdict() | {name: exact_stamp(getattr(each, name)) for name in ("since", "begins", "ends")}
+            for each in list_holds(state, kafka.latest)
         ],
         "warnings": [
             dict(zip(("kind", "why", "advice"), each, strict=True)) for each in _warnings(state, kafka)
         ],
         "findings": kafka.findings,
     }
+
+
+def mode_of(cluster: ShardSummary, latest: ControlsView | None) -> Json:
+    """Whether trueup is enforcing, by the latest word in the log."""
+    controls = latest or cluster.controls
+    levels = [
+        {"jobs": rule.jobs, "level": rule.level, "by": rule.by, "why": rule.why}
+        | {"since": exact_stamp(cluster.level_set_at(rule.jobs) if rule in cluster.controls.levels else None)}
+        for rule in controls.levels
+    ]
+    return controls.mode(max(cluster.time, round(time.time() * 1000)))._asdict() | {"levels": levels}
 
 
 def old_shards(state: State) -> list[Shard]:

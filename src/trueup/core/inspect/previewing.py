@@ -97,7 +97,7 @@ class _Copy:
     def beyond(self, other: "_Copy") -> dict[tuple[bytes, str], Released]:
         """The commands that are freer here than there."""
         there = {(row.key(), each.action): each.held_by for row, each in other._commands()}
-        released = {}
+        released: dict[tuple[bytes, str], Released] = {}
         for row, command in self._commands():
             key, when = (row.key(), command.action), _WHEN.get(command.held_by)
             before = _WHEN.get(there[key]) if key in there else None

@@ -164,6 +164,10 @@ def job_key(job: str) -> bytes:
     return Job.TAG + name(job)
 
 
+def is_job_key(key: bytes) -> bool:
+    return key.startswith(Job.TAG)
+
+
 def node_keys(node: str) -> tuple[bytes, bytes]:
     """Its row in the cluster stage, and its copy in each job stage."""
     return WatchedNode.TAG + name(node), Node.TAG + name(node)
