@@ -1,6 +1,7 @@
 """A receiver skips what a pause has overtaken. All but the last test play trueup."""
 
 import asyncio
+from datetime import UTC, datetime, timedelta
 
 import orjson
 import pytest
@@ -10,7 +11,7 @@ from tests.support.commands import command, in_background
 from tests.support.records import read_records
 from tests.support.waiting import eventually
 from trueup.client import Client, pauses
-from trueup.messages import Heartbeat, Pause, encode
+from trueup.messages import Enforce, Heartbeat, Pause, Policy, encode
 
 BEAT = Heartbeat(node="n1")
 
@@ -110,3 +111,30 @@ async def test_after_a_worker_s_pause_only_what_is_still_called_for_is_obeyed(ri
         for each in await read_records(rig.connection, rig.topics.actions)
     ]
     assert sorted(int(offset) >= paused.offset for offset in known_to) == [False, False, True]
+
+
+def in_hours(hours):
+    return datetime.now(UTC) + timedelta(hours=hours)
+
+
+async def test_what_a_level_a_policy_or_a_pause_s_time_now_holds_is_skipped(connection, log):
+    before = await tell(log, BEAT)
+    jobs = ["lowered", "high enough", "asked", "shadowed", "begun", "later", "called off", "over"]
+    await log.write(*(command("kill", id=job, job=job, reason="not_wanted") for job in jobs), known_to=before)
+    approved = command("kill", id="approved", job="asked", reason="not_wanted", approved_by="ana")
+    await log.write(approved, known_to=before)
+    last = await tell(
+        log,
+        Enforce(level="repair", jobs="lowered"),
+        Enforce(level="stop", jobs="high enough"),
+        Policy(jobs={"asked": {"approve_reasons": ["not_wanted"]}, "shadowed": {"shadow": True}}),
+        Pause(paused=True, jobs="later", begins=in_hours(1)),
+        Pause(paused=True, jobs="over", begins=in_hours(-2), lasts=3600),
+        Pause(paused=True, jobs="called off", begins=in_hours(1)),
+        Pause(paused=False, jobs="called off", scheduled=True),
+        Pause(paused=True, jobs="begun", begins=(begins := in_hours(0.0001))),
+    )
+    await eventually(lambda: datetime.now(UTC) > begins)
+    async with serving(connection) as seen:
+        await all_read(log, last)
+    assert {one.id for one in seen[:-1]} == {"high enough", "later", "called off", "over", "approved"}

@@ -28,6 +28,8 @@ ENDING = {
     "explain": ["t0"],
     "export": ["log.export"],
     "status": ["--json"],
+    "enforce": ["stop", "other", "--yes"],
+    "approve": [],
     "pause": ["other", "--why", "a test"],
     "resume": ["another"],
     "policy": ["--set", "grace=1m", "--yes"],

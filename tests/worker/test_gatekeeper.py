@@ -11,6 +11,7 @@ from trueup.kafka.topics import Topics
 from trueup.log.changelog import Head
 from trueup.log.reading import signature_headers
 from trueup.log.shards import Shard
+from trueup.messages.internal import ORIGIN_HEADER, Origin
 from trueup.worker import gatekeeper
 from trueup.worker.context import Context
 from trueup.worker.lookout import Subscription
@@ -142,3 +143,20 @@ async def test_a_freeze_during_overload_makes_the_gate_count_for_nothing(world):
     world.now += 20
     await world.run(20, 5, 5)
     assert world.kills == {}
+
+
+@pytest.mark.parametrize("behind", [0, 200])
+async def test_a_scheduled_pause_holds_from_its_time_until_its_end_however_the_log_lags(world, behind):
+    begins = world.broker_time() + 3000
+    pause = {"type": "pause", "paused": True, "begins": begins / 1000, "lasts": 60}
+    origin = (ORIGIN_HEADER, Origin("cluster", 0, 0, 0, world.broker_time()).to_header())
+    world.append(orjson.dumps(pause), [origin, *signature_headers("signature")])
+    await world.run(2.5, 1, 10)
+    for _ in range(behind):
+        world.append(b'{"type": "start"}')
+    world.want("t", "stopping")
+    world.now += 1.5
+    await world.run(40, 5, 5)
+    assert world.kills == {}
+    await world.run(40, 1, 50)
+    assert list(world.kills) == ["t"]

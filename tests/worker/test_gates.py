@@ -46,10 +46,12 @@ async def test_a_pause_behind_a_backlog_and_an_open_transaction_stops_a_worker_t
     await rig.audit()
 
 
-async def test_events_sent_straight_after_a_pause_or_a_shadow_give_no_command(rig):
+async def test_events_sent_straight_after_a_stop_of_any_kind_give_no_command(rig):
     await rig.worker()
     stops = [(PAUSE, RESUME), ({"type": "policy", "shadow": True}, {"type": "policy"})]
-    for number, (stop, lift) in enumerate(stops * 3):
+    stops += [({"type": "enforce", "level": "repair"}, {"type": "enforce", "level": "all"})]
+    stops += [({"type": "policy", "approve_reasons": ["not_wanted"]}, {"type": "policy"})]
+    for number, (stop, lift) in enumerate(stops * 2):
         tasks = names(12, f"round{number}-")
         await rig.start_tasks(tasks)
         await rig.send([stop])

@@ -33,4 +33,5 @@ def hold_if_enforcing(stage: Stage, key: bytes, command_id: str) -> str | None:
     group = context.find_group(group_name) if (group_name := getattr(row, "group", None)) else None
     decision = Decision(command.action, next(each for each in REASONS if each == command.reason), "")
     held = holds.if_in_doubt(context, decision, job, attempt, group).hold
-    return held[0] if held else None
+    # The want of an approval does not count: like a budget, it only delays.
+    return "rejected" if command.approval == "refused" else held[0] if held else None
