@@ -63,7 +63,7 @@ spec:
       containers:
         - name: worker
           image: trueup
-          args: [run]
+          args: [run, --shadow]
           env:
             - { name: TRUEUP_KAFKA_CONFIG, value: /etc/trueup/kafka.properties }
             - { name: TRUEUP_DATA_DIR, value: /data }
