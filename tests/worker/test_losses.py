@@ -49,7 +49,7 @@ async def goes_on_paused(rig):
         await rig.stop_tasks(tasks)
         await rig.settle()
         await eventually(lambda: held(rig, "shadow"))
-        await rig.send([{"type": "policy"}])
+        await rig.send([{"type": "policy"}, {"type": "enforce", "level": "all"}])
         await eventually(lambda: held(rig, "pause"))
         assert await rig.killed() == []
         await rig.send([RESUME])

@@ -65,7 +65,7 @@ def command(
     old = controls.latest.policy
     if file is None:
         new = policies.edited(old, job, assignments, unset)
-    version = controls.cluster.health.rules
+    version = controls.rules.version
     if ignored := policies.drop_too_new(new, version):
         operating.note(
             f"Warning: version {version} of the rules is running, and ignores {', '.join(ignored)}, so that is left "

@@ -22,7 +22,7 @@ from trueup.log.reading import read_record
 from trueup.log.shards import CLUSTER, Shard
 from trueup.messages import Pause
 from trueup.messages.controls import Control, PauseRule, covers
-from trueup.messages.versions import Rules, rules_of
+from trueup.messages.versions import NEWEST, Rules, rules_of
 from trueup.operate.delivery import Change
 from trueup.operate.link import Link
 
@@ -38,7 +38,7 @@ class Controls(NamedTuple):
 
     @property
     def rules(self) -> Rules:
-        return rules_of(self.cluster.health.rules)
+        return _rules_for_next(self.cluster)
 
 
 async def fetch_controls(link: Link) -> Controls:
@@ -51,9 +51,14 @@ async def latest_controls(link: Link, cluster: ChangelogReader) -> ControlsView:
     return cluster.summary.controls_after(await _unread(link, cluster))
 
 
+def _rules_for_next(cluster: ShardSummary) -> Rules:
+    """A prefix that no worker has read yet will begin under the newest."""
+    return NEWEST if cluster.offset < 0 else rules_of(cluster.health.rules)
+
+
 async def _unread(link: Link, cluster: ChangelogReader) -> list[Record]:
     unread, head = [], cluster.head or Head("", 0)
-    rules = rules_of(cluster.summary.health.rules)
+    rules = _rules_for_next(cluster.summary)
     async for records in link.read(link.source(CLUSTER), head.position):
         for record in records:
             event, origin, _ = read_record(record.value, record.headers, head.signature, rules)

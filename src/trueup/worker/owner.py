@@ -19,7 +19,7 @@ from trueup.core import Changes, reindex
 from trueup.log.changelog import CLAIM_KEY, FIRST_FORMAT, HEAD_KEY, Head, format_headers
 from trueup.log.reading import signature_headers
 from trueup.log.shards import CLUSTER, Shard
-from trueup.messages import Pause, Policy, Start, encode
+from trueup.messages import Enforce, Pause, Policy, Start, encode
 from trueup.messages.internal import AnyEvent
 from trueup.messages.versions import NEWEST_RULES
 from trueup.store.shard_store import RestorePoint, ShardStore
@@ -94,7 +94,7 @@ class Owner:
         context, shard = self._context, self._shard
         head = self._store.head or Head(uuid.uuid4().hex, 0)
         processor = Processor(context, shard, self._store, head)
-        await self._services.opening.begin(processor, self._commit, partial(self._append, to=CLUSTER))
+        await self._services.opening.begin(shard, processor, self._commit, partial(self._append, to=CLUSTER))
         head = processor.head
         rules = NEWEST_RULES if head.signature else 1
         with self._inboxes.reading(self._source, head.position) as inbox:
@@ -165,7 +165,10 @@ class Owner:
         self._services.opening.controls = ()
         pause = Pause(paused=True, by="trueup", why=f"{self._shard} lost data")
         # This shard may have lost the policy, and only a change of it is passed on. One of these two is a change.
-        for control in (pause, Policy(shadow=True, protect=True), Policy(shadow=True)):
+        controls: list[AnyEvent] = [pause, Policy(shadow=True, protect=True), Policy(shadow=True)]
+        if self._services.switch.group_rules > 1:
+            controls.append(Enforce(level="shadow", by=pause.by, why=pause.why))
+        for control in controls:
             await self._append(control, to=CLUSTER)
         head = stored or Head(uuid.uuid4().hex, 0)
         outbox = Outbox(self._context, self._shard, head.signature)

@@ -15,6 +15,7 @@ from trueup.log.reading import read_record
 from trueup.log.shards import Shard
 from trueup.messages import Enforce, Policy
 from trueup.messages.controls import Control
+from trueup.messages.internal import Gate
 from trueup.messages.times import to_millis
 from trueup.worker.context import Context
 from trueup.worker.faust.inbox import Fetched
@@ -85,7 +86,7 @@ class Processor:
 
     @property
     def is_new(self) -> bool:
-        return self.head.position == 0 and self._stage.is_new
+        return self._stage.is_new
 
     @property
     def is_gated(self) -> bool:
@@ -108,7 +109,11 @@ class Processor:
         self._outbox.add_gate(self._stage.begin_pauses(self.head.position, time))
 
     def begin_with(self, rules: int, controls: Sequence[Policy | Enforce]) -> None:
-        self._outbox.add_gate(self._stage.begin_with(rules, controls))
+        self._outbox.add_gate(self._stage.begin_with(self.head.position, rules, controls))
+
+    def begin_as_before(self, gate: Gate) -> None:
+        """The gate is in the input already."""
+        self._stage.expect_gates([gate])
 
     def rewind(self) -> None:
         """Forget all since the last commit."""
