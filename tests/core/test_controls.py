@@ -10,7 +10,7 @@ from tests.core.transcript import START, describe
 from tests.messages.test_tables import table
 from trueup.core import Layout
 from trueup.core.inspect import preview
-from trueup.messages import Approval, Command, Enforce, Pause, Policy
+from trueup.messages import Approval, Command, Enforce, Pause, Policy, Tick
 from trueup.messages.codec import Unreadable, encode, read_fields
 from trueup.messages.internal import SettledSync, Upgrade
 from trueup.messages.reasons import LEVELS, REASONS
@@ -29,6 +29,11 @@ class Shard(Owner):
         """As a forward from the cluster stage."""
         self.told += 1
         return self.feed(second, event, cluster_offset=self.told)
+
+    def wait(self, until):
+        """With ticks, since a long silence is a gap in the log."""
+        for second in range((self.stage.context.log_time - START) // 1000, until, 5):
+            self.tell(second, Tick())
 
     def held_ids(self):
         return {each.task: each.command for each in self.outputs if getattr(each, "by", None)}
@@ -90,9 +95,11 @@ def test_a_rejection_outlasts_the_policy_until_it_is_taken_back(shard, waiting):
 
 def test_an_approval_lets_go_only_the_unknown_tasks_that_were_shown(shard):
     shard.feed(1, "status u running n1")
+    shard.wait(40)
     shard.tell(40, SettledSync(live=20, unknown=18))
     shown = shard.held_ids()
     shard.feed(41, "status v running n1")
+    shard.wait(72)
     assert shard.tell(72, SettledSync(live=21, unknown=19)) == ["72 ! held mass_unknown kill v"]
     assert shard.decide(73, *shown.values()) == ["73 kill unknown_task u"]
 
@@ -179,6 +186,7 @@ def test_a_preview_is_what_the_change_then_sends(shard):
 
 def test_a_preview_has_the_commands_that_a_policy_newly_calls_for(shard):
     shard.tell(0, Policy(unknown="report"))
+    shard.wait(100)
     shard.feed(100, "status u running n1")
     assert shard.preview(Policy()) == [("after a sync", "unknown_task", "u")]
     assert shard.preview(Policy(unknown="report", max_runtime=60, max_kills_per_minute=1)) == [

@@ -22,6 +22,7 @@ When = Literal["at once", "in its turn", "if approved", "after a sync"]
 _WHEN: dict[str | None, When] = {
     None: "at once",
     "catching_up": "in its turn",
+    "log_gap": "in its turn",
     "kill_budget": "in its turn",
     "disruption_budget": "in its turn",
     "approval": "if approved",
