@@ -26,7 +26,9 @@ def update_commands(review: Review, decisions: Iterable[Decision]) -> None:
         if command is None:
             command = OpenCommand(decision.action, decision.reason, "", review.log_time, 0)
             _begin(review.context, row, command)
-        elif command.reason != decision.reason and _is_another_command(review, command):
+        elif _has_outgrown_approval(command, decision) or (
+            command.reason != decision.reason and _is_another_command(review, command)
+        ):
             command = OpenCommand(decision.action, decision.reason, "", command.since, 0)
             _begin(review.context, row, command)
         if command.reason != decision.reason and command.approval == "given":
@@ -73,6 +75,10 @@ def _is_for(node: str | None, row: Subject, command: OpenCommand) -> bool:
     return command.action in ("kill", "release", "probe") and node in (row.names().get("node"), *others)
 
 
+def _has_outgrown_approval(command: OpenCommand, decision: Decision) -> bool:
+    return command.approval in ("awaited", "given") and not set(decision.copies) <= set(command.shown_copies)
+
+
 def _is_another_command(review: Review, command: OpenCommand) -> bool:
     """Obeying a kill twice does no harm. Any other command may be on its way, unless it is known to have failed."""
     # A person who was shown it under its old reason has not seen this one.
@@ -111,7 +117,7 @@ def _send_if_due(review: Review, command: OpenCommand, decision: Decision) -> No
     is_before_a_person = by in holds.LIFTED_BY_APPROVAL and context.rules.approvals
     is_new_to_them = is_before_a_person and command.approval is None
     if is_new_to_them:
-        command.approval = "awaited"
+        command.approval, command.shown_copies = "awaited", decision.copies
     if held is not None and (is_new_to_them or by not in (command.held_by, "catching_up")):
         shown_as = command.id if is_before_a_person else None
         review.report_held(held[0], f"{decision.why}; {held[1]}", decision, shown_as)

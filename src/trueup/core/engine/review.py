@@ -28,6 +28,8 @@ class Decision(NamedTuple):
     why: str
     extras: Callable[[], dict[str, Any]] = dict
     hold: Held | None = None
+    copies: tuple[str, ...] = ()
+    """For a witness's kill: the ids of the copies that it ends."""
     job_prefix: str | None = None
     """For a task of whose job only this start is known."""
 

@@ -103,7 +103,9 @@ def _decide(
     whole = drift.is_orphan and len(copies) == sum(not copy.helper for copy in sighting.seen.copies)
     doomed = sighting.seen.copies if whole else copies
     extras = {"witness": True, "seen_as": sighting.seen.task, "copies": [copy.id for copy in doomed]}
-    kill = Decision("kill", drift.reason or "surplus", why, lambda: extras)
+    kill = Decision(
+        "kill", drift.reason or "surplus", why, lambda: extras, copies=tuple(copy.id for copy in doomed)
+    )
 
     since = review.since(f"{doubt}_since")
     confirmed = review.once_confirmed(doubt, kill) is not None

@@ -87,6 +87,8 @@ class OpenCommand(Struct, omit_defaults=True, gc=False):
     resend: bool = False
     approval: Literal["awaited", "given", "refused"] | None = None
     decided_by: str | None = None
+    # The copies that it was about when it was put before a person.
+    shown_copies: tuple[str, ...] = ()
 
 
 class Subject(Row, kw_only=True):
