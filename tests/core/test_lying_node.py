@@ -83,6 +83,10 @@ def lie(chance, sent):
     )
 
 
+def stays_there(command):
+    return command.action == "probe" or command.witness or command.unconfirmed
+
+
 def about_others(text):
     (case,) = transcript.parse(text)
     outputs = case.play(Pipeline())
@@ -90,7 +94,7 @@ def about_others(text):
     return {
         (each.action, each.reason, each.job, each.task, each.attempt, each.node, each.slot)
         for each in outputs
-        if isinstance(each, Command) and not (each.for_executor and each.node == "n9")
+        if isinstance(each, Command) and not (each.node == "n9" and stays_there(each))
     }
 
 

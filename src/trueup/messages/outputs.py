@@ -45,6 +45,9 @@ class Command(Model):
     witness: bool | None = Field(None, description="It is for the node's witness, and nobody else.")
     seen_as: str | None = Field(None, description="For a witness's `kill`: its own name for the task.")
     copies: list[str] | None = Field(None, description="For a witness's `kill`: the only copies to end.")
+    unconfirmed: bool | None = Field(
+        None, description="For `kill`: only the node says that the task is there, so act nowhere else."
+    )
     try_: int = Field(1, alias="try")
     time: AwareDatetime
     expires: AwareDatetime = Field(description="Drop the command after this time.")

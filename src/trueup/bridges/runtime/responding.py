@@ -18,8 +18,8 @@ Show = Callable[[Command, str, str], None]
 
 
 def _is_for_bridge(session: Session, command: Command) -> bool:
-    """To answer a witness's command would end its tries."""
-    return not command.witness and session.system.takes(command)
+    """To answer a command that is for the node itself would end its tries."""
+    return not (command.witness or command.unconfirmed) and session.system.takes(command)
 
 
 class DryRun:

@@ -154,8 +154,8 @@ def _contribution(
     unknown = alive and attempt.want is None and not attempt.exempt
     in_use = alive or attempt.zombie or attempt.finished_at is None or left_alone
     takes_room = unknown and not attempt.adopted
-    if attempt.signed_by and (attempt.hearsay or attempt.finished_at is not None):
-        # A node can invent any number of these. They must neither crowd out real work nor dilute `mass_unknown`.
+    if attempt.rests_on_its_node:
+        # They must neither crowd out real work nor dilute `mass_unknown`.
         alive, takes_room = unknown, takes_room and settings.at_most_one
     adoptable = takes_room and counts.is_adoptable(job, attempt, settings)
     successor = attempt.after is not None and attempt.found in ("unseen", "alive") and not running

@@ -2,7 +2,7 @@
 
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Decision
-from trueup.core.rules import counts, ghosts, groups, holds, kills, nodes, repairs, starts
+from trueup.core.rules import counts, ghosts, groups, holds, kills, nodes, repairs, signed, starts
 from trueup.core.rules.case import Case
 from trueup.core.state.attempts import TO_REPLACE, Attempt
 from trueup.core.state.jobs import Job
@@ -44,6 +44,8 @@ def decide(state: JobContext, case: Case) -> list[Decision]:
     for decision in decided:
         if decision is not None and decision.action == "kill" and attempt.witnessed:
             decision = ghosts.addressed(state, case.job, attempt, decision)
+        if decision is not None and decision.action == "kill" and attempt.rests_on_its_node:
+            decision = signed.only_on_its_node(decision)
         if decision is not None and decision.action not in first:
             first[decision.action] = holds.if_in_doubt(state, decision, case.job, attempt, case.group)
     return [each for action, each in first.items() if first.keys().isdisjoint(_OVERRULED_BY.get(action, ()))]

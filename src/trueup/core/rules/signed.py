@@ -1,6 +1,6 @@
 """The rules for nodes that sign their events: what their silence proves, and what is said of their claims."""
 
-from trueup.core.engine.review import Review
+from trueup.core.engine.review import Decision, Review
 from trueup.core.settings import SECOND
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.node_keys import NodeKeys, RelayProgress
@@ -28,6 +28,11 @@ def was_silent_until(review: Review, node: str, time: int) -> bool:
         why = f"the nodes topic is {late}, so no node with a key is taken to be silent"
         state.report("held", why, by="nodes_unread")
     return False
+
+
+def only_on_its_node(kill: Decision) -> Decision:
+    """The node may have borrowed the name of a task elsewhere, which a receiver that kills by name would end."""
+    return kill._replace(extras=lambda: kill.extras() | {"unconfirmed": True})
 
 
 def note_claims(review: Review, attempt: Attempt) -> None:

@@ -144,6 +144,11 @@ class Attempt(Subject):
         return self.want in LIVE_WANTS and not self.hold
 
     @property
+    def rests_on_its_node(self) -> bool:
+        """No open record bears out what the node has signed. A node can invent any number of these."""
+        return self.signed_by is not None and (self.hearsay or self.finished_at is not None)
+
+    @property
     def left_alone(self) -> bool:
         return self.exempt or self.reused
 
