@@ -13,7 +13,7 @@ from trueup.operate.link import Link
 async def plan_reset(link: Link, event: Reset) -> Change:
     """Refuses a reset that the workers would make nothing of."""
     if (epoch := event.epoch) is not None:
-        version = (await fetch_controls(link)).rules.version
+        version = (await fetch_controls(link)).cluster.health.rules
         if not rules_of(version).resets:
             raise TrueupError(f"the workers follow version {version} of the rules, which has no reset")
         return Change(event, (), None, lambda summary: summary.has_reset(epoch))
