@@ -113,6 +113,14 @@ def test_a_revoked_task_is_left_to_its_worker_until_it_runs(replay):
     assert replay(survey(reply(A, running=[RUN], revoked=["t"]))).commands == [("kill", "not_wanted", TASK)]
 
 
+def test_a_task_with_no_message_can_be_stopped_after_its_worker_has_reconnected(replay):
+    revoked = survey(reply(A, running=[RUN | {"acknowledged": True}], revoked=["t"]), messages=[])
+    assert replay(revoked).commands == [("kill", "not_wanted", f"t/{(START - 9) * 10**6}")]
+    replayed = replay(survey(reply(A, running=[RUN]), messages=[]), survey(messages=[]), revoked)
+    assert [action for action, _, _ in replayed.commands] == ["kill"]
+    assert "reused_id" not in replayed.findings
+
+
 @pytest.mark.parametrize(
     ("state", "kind"),
     [

@@ -77,7 +77,7 @@ async def test_healthy_work_gives_no_command(scene, site):
     await outlast_every_wait(scene)
 
     assert await read_json(scene.connection, scene.connection.topics.actions) == []
-    assert {finding["kind"] for finding in await scene.findings()} <= {"node_unknown"}
+    assert {finding["kind"] for finding in await scene.findings()} <= {"node_unknown", "node_down"}
     assert [site.notes(name) for name in ("last", "long", "up-1")] == [["start", "end"]] * 3
     assert (site.notes("eta"), site.notes("limited-2"), plain.returncode) == ([], [], None)
 

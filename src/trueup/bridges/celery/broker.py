@@ -43,7 +43,7 @@ class Broker:
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         scheme = url.partition("://")[0]
-        if scheme not in ("redis", "rediss", "redis+socket", "sentinel"):
+        if scheme not in ("redis", "rediss", "sentinel"):
             raise TrueupError("the bridge works only with Redis: the broker's URL must begin with redis://")
         own = {"socket_timeout": _SOCKET_SECONDS, "socket_connect_timeout": _SOCKET_SECONDS}
         # Unless the URL says otherwise. kombu's own default checks no certificate.
@@ -67,7 +67,10 @@ class Broker:
 
     def open(self) -> None:
         self._connection = self._template.clone()
-        self._channel = self._connection.channel()
+        try:
+            self._channel = self._connection.channel()
+        except (ValueError, TypeError) as error:
+            raise TrueupError(f"the broker's URL or transport options are wrong: {error}") from None
         # kombu's own client adds the prefix to only some commands.
         self._redis: Any = redis.Redis(connection_pool=self._channel.pool)
         self._index = self._prefix + self._channel.unacked_index_key

@@ -7,7 +7,7 @@ still runs its tasks. A process is ruled out only when it says so itself, or whe
 from collections import Counter
 from dataclasses import dataclass, field
 
-from trueup.bridges.celery.records import Message, Reply, Run, Survey
+from trueup.bridges.celery.records import Message, Reply, Run, Survey, task_name
 
 _UNNAMED = "/unnamed"
 # For this long after its last reply, a worker whose connections have no name may be taking messages.
@@ -43,6 +43,7 @@ class Holdings:
         self.loose_runs: dict[tuple[str, str, float], LooseRun] = {}
         self.heard: dict[str, int] = {}
         """Each process that is present, and when it last replied or else first appeared."""
+        self._arrived: dict[str, float] = {}
 
     @property
     def unnamed(self) -> list[str]:
@@ -58,9 +59,10 @@ class Holdings:
         return not any(map(self.is_present, delivery.holders - delivery.ruled_out))
 
     def take(self, survey: Survey) -> None:
+        is_first = not self.survey.taken
         earlier, self.survey = self.deliveries, survey
         self.deliveries = {each.task: earlier.get(each.task) or Delivery(each) for each in survey.messages}
-        self._note_processes()
+        self._note_processes(is_first)
         # A reply says nothing of a message that may have been delivered after it.
         asked = [delivery for task, delivery in self.deliveries.items() if task in earlier]
         copies = Counter(delivery.message.id for delivery in (earlier | self.deliveries).values())
@@ -73,12 +75,13 @@ class Holdings:
         for loose in self.loose_runs.values():
             loose.revoked |= loose.run.id in revoked
 
-    def _note_processes(self) -> None:
+    def _note_processes(self, is_first: bool) -> None:
         now, heard = self.survey.taken, self.heard
         self.heard = {each: heard[each] for each in self.unnamed if now - heard[each] < _UNNAMED_FOR}
         self.heard |= {each: heard.get(each, now) for each in sorted(self.survey.connected)}
         for reply in self.survey.replies:
             self.heard |= {each: now for each in _speakers(reply) if self.is_present(each)}
+        self._arrived = {each: self._arrived.get(each, 0 if is_first else now / 1000) for each in self.heard}
 
     def _weigh(self, reply: Reply, asked: list[Delivery], copies: Counter[str]) -> None:
         speakers = _speakers(reply)
@@ -114,9 +117,10 @@ class Holdings:
         for reply in replies:
             for run in reply.running or ():
                 if run.acknowledged or run.id not in messages or not _may_be_of(run, messages[run.id]):
-                    key = reply.worker, run.id, run.time_start
-                    task = f"{run.id}/{survey.taken * 1000 + len(self.loose_runs)}"
-                    self.loose_runs[key] = earlier.get(key) or LooseRun(run, task, min(_speakers(reply)))
+                    key, process = (reply.worker, run.id, run.time_start), min(_speakers(reply))
+                    # When its worker lost Redis, trueup was told that it had ended, so it needs a new name.
+                    task = task_name(run.id, max(run.time_start, self._arrived.get(process, 0)))
+                    self.loose_runs[key] = earlier.get(key) or LooseRun(run, task, process)
 
 
 def _speakers(reply: Reply) -> frozenset[str]:

@@ -15,8 +15,7 @@ class Message(SystemRecord):
 
     @property
     def task(self) -> str:
-        """A retry or a redelivery has the same id, and is another run."""
-        return f"{self.id}/{round(self.delivered * 1e6)}"
+        return task_name(self.id, self.delivered)
 
 
 class Run(SystemRecord):
@@ -50,6 +49,11 @@ class Survey(SystemRecord):
     connected: frozenset[Identifier]
     """Each worker process that has a connection to Redis, as `WORKER/TOKEN`."""
     unchecked: tuple[str, ...] = ()
+
+
+def task_name(task_id: str, seconds: float) -> str:
+    """A retry or a redelivery has the same id, and is another run."""
+    return f"{task_id}/{round(seconds * 1e6)}"
 
 
 def worker_of(process: str) -> str:
