@@ -5,11 +5,13 @@ ARG BASE_IMAGE=python:3.11-slim-bookworm
 ARG BUILD_IMAGE=${BASE_IMAGE}
 
 FROM ${BUILD_IMAGE} AS build
+# Further extras, such as "msk celery".
+ARG EXTRAS=""
 WORKDIR /source
 COPY pyproject.toml constraints.txt ./
 # The dependencies come first, so that a change to the source does not install them again.
 RUN python3 -m venv --without-pip /opt/trueup \
- && python3 -c 'import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; print(*p["dependencies"], *p["optional-dependencies"]["notify"], sep="\n")' > needed.txt \
+ && python3 -c 'import sys, tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; print(*p["dependencies"], *(d for e in sys.argv[1:] for d in p["optional-dependencies"][e]), sep="\n")' notify $EXTRAS > needed.txt \
  && python3 -m pip --python /opt/trueup install --quiet --no-cache-dir --constraint constraints.txt --requirement needed.txt
 COPY README.md ./
 COPY src src
