@@ -9,7 +9,8 @@ from celery import Celery
 app = Celery("shop", broker=os.environ["BROKER"])
 exec(Path("guide.py").read_text())
 app.conf.broker_transport_options["global_keyprefix"] = "shop:"
-app.conf.accept_content = ["json", "pickle"]
+if os.environ["PICKLE"]:
+    app.conf.accept_content = {"json", "pickle"}
 app.conf.broker_connection_max_retries = None
 
 

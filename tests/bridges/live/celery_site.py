@@ -43,10 +43,10 @@ class Site:
         self.app.close()
         self._server.kill()
 
-    def worker(self, name, *arguments, queue=None, url=None):
+    def worker(self, name, *arguments, queue=None, url=None, pickle=""):
         """It reads a queue of its own name, unless told otherwise."""
         command = ["-A", "celery_app", "worker", "-n", f"{name}@box", "-Q", queue or name, "--without-mingle"]
-        env = {"BROKER": url or self.url, "C_FORCE_ROOT": "1"}
+        env = {"BROKER": url or self.url, "C_FORCE_ROOT": "1", "PICKLE": pickle}
         self._workers.append(self._processes.start(*command, *arguments, program=["-m", "celery"], env=env))
         return self._workers[-1]
 

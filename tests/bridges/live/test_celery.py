@@ -4,6 +4,7 @@ import json
 import pickle
 from base64 import b64encode
 from contextlib import closing
+from fractions import Fraction
 from signal import SIGCONT, SIGSTOP, SIGTERM
 
 import psutil
@@ -90,7 +91,6 @@ async def test_a_killed_workers_tasks_run_again_once_and_revoked_ones_stop(scene
     site.send(
         "running",
         "w",
-        serializer="pickle",
         priority=5,
         link=site.app.signature("work", ("next", SECRET), immutable=True, queue="w"),
     )
@@ -183,6 +183,20 @@ async def test_a_frozen_worker_is_waited_for_and_one_that_died_unseen_or_was_cut
     assert await corrected(scene) == [("requeue", "cut"), ("requeue", "unseen")]
 
 
+async def test_a_worker_that_accepts_pickle_is_not_asked_what_would_break_it(site, trueup):
+    worker = site.worker("w", "-c", 1, pickle="yes")
+    site.send("waiting", "w", countdown=3600, kwargs={"retry_in": Fraction(1, 3)}, serializer="pickle")
+    site.send("running", "w")
+    await site.noted("running", "start")
+    await eventually(lambda: site.app.control.revoke("running", reply=True))
+
+    check = await trueup.run("check", "celery", "--broker-url", site.url, *WHERE)
+    assert "running/" in check.stdout and "waiting/" not in check.stdout
+    assert "could not check all that w@box holds" in check.stdout
+    assert "Control command error" not in worker.stderr
+    await eventually(site.app.control.ping)
+
+
 class Touch:
     def __reduce__(self):
         return open, ("unpickled", "w")
@@ -203,7 +217,7 @@ async def test_what_it_cannot_read_or_trust_is_named(site, trueup, tmp_path):
     result = await check()
     assert (
         result.returncode == 0
-        and "1 unacknowledged message could not be read" in result.stdout + result.stderr
+        and "1 unacknowledged message that cannot be read" in result.stdout + result.stderr
     )
     assert site.unacknowledged == 2 and not (tmp_path / "unpickled").exists()
 

@@ -108,15 +108,17 @@ class Broker:
         return messages, len(self._known) - len(messages)
 
     def ask(
-        self, questions: Mapping[str, Fields], expected: set[str], only: bool = False
+        self, questions: Mapping[str, Fields], expected: set[str], only: Mapping[str, set[str]]
     ) -> tuple[Answers, int]:
-        """Workers answer in the order asked. Also returns how many answers were not JSON."""
-        producer, tickets = Producer(self._channel), {uuid.uuid4().hex: name for name in questions}
+        """`only` has the workers for each question that is not for all. Also counts the answers that are not JSON."""
+        producer = Producer(self._channel)
+        tickets = {uuid.uuid4().hex: name for name in questions if only.get(name, True)}
+        owed = {(worker, name) for name in tickets.values() for worker in only.get(name, expected)}
         for ticket, name in tickets.items():
             request = {
                 "method": name,
                 "arguments": questions[name],
-                "destination": [*expected] if only else None,
+                "destination": [*only.get(name, ())] or None,
             }
             request |= {"ticket": ticket, "reply_to": {"exchange": "", "routing_key": self._replies}}
             exchange = Exchange("celery.pidbox", "fanout", durable=False)
@@ -124,8 +126,7 @@ class Broker:
         answers: Answers = defaultdict(lambda: defaultdict(list))
         began, unreadable = time.monotonic(), 0
         while True:
-            all_in = all(len(answers.get(worker, ())) == len(questions) for worker in expected)
-            if (left := began + (_LEAST_WAIT if all_in else _LONGEST_WAIT) - time.monotonic()) <= 0:
+            if (left := began + (_LONGEST_WAIT if owed else _LEAST_WAIT) - time.monotonic()) <= 0:
                 return dict(answers), unreadable
             if popped := self._redis.brpop([self._prefix + self._replies], max(left, 0.01)):
                 try:
@@ -134,6 +135,7 @@ class Broker:
                     if question := tickets.get(envelope["headers"]["ticket"]):
                         for worker, answer in json.loads(b64decode(envelope["body"])).items():
                             answers[worker][question].append(answer)
+                            owed.discard((worker, question))
                 except (ValueError, KeyError, TypeError, AttributeError):
                     unreadable += 1
 

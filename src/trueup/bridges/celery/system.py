@@ -1,14 +1,16 @@
 """A running Celery application: surveys of its workers and its Redis, and the calls that carry commands out."""
 
 import asyncio
+import re
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from trueup.bridges.celery.broker import FAILURES, Broker
+from trueup.bridges.celery.broker import FAILURES, Answers, Broker
 from trueup.bridges.celery.holdings import Holdings
 from trueup.bridges.celery.records import Reply, Run, worker_of
 from trueup.bridges.celery.translation import CeleryTranslation
@@ -39,6 +41,7 @@ class Celery(System):
         self._surveying = asyncio.Lock()
         self._sink: Sink | None = None
         self._surveyed = 0.0
+        self._json_only: dict[str, bool] = {}
 
     @asynccontextmanager
     async def connect(self, epoch: int, patience: float) -> AsyncIterator[CeleryTranslation]:
@@ -112,7 +115,7 @@ class Celery(System):
         async def call() -> None:
             # Celery forgets a task at the first signal, so a gentler one could never be followed up.
             order = {"revoke": {"task_id": task_id, "terminate": True, "signal": "SIGKILL"}}
-            answers, _ = await self._call(self._broker.ask, order, {worker}, True)
+            answers, _ = await self._call(self._broker.ask, order, {worker}, {"revoke": {worker}})
             said = answers.get(worker, {}).get("revoke")
             if not said or any("ok" not in each for each in said):
                 raise TrueupError(f"{worker} did not terminate it: {clipped(str(said or 'no answer'), 200)}")
@@ -122,7 +125,7 @@ class Celery(System):
     def _survey(self) -> Fields:
         broker = self._broker
         before = broker.connected()
-        answers, not_json = broker.ask(_QUESTIONS, set(map(worker_of, before)))
+        answers, not_json = self._ask_workers(before)
         messages, not_tasks = broker.messages()
         connected, replies = broker.connected(), []
         for worker, said in answers.items():
@@ -131,9 +134,9 @@ class Celery(System):
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 replies.append(_reply(worker, processes, said))
         unchecked = {
-            f"{counted(not_json, 'answer')} could not be read: `task_serializer` must be json": not_json,
-            f"{counted(not_tasks, 'unacknowledged message')} could not be read as a task": not_tasks,
-            "Redis does not say whether it closes idle connections": self._idle_timeout is None,
+            f"{counted(not_json, 'answer')} of workers, since `task_serializer` is not json": not_json,
+            f"{counted(not_tasks, 'unacknowledged message')} that cannot be read as a task": not_tasks,
+            "whether Redis closes idle connections": self._idle_timeout is None,
         }
         return {
             "taken": time.time_ns() // 1_000_000,
@@ -143,11 +146,38 @@ class Celery(System):
             "unchecked": [sentence for sentence, applies in unchecked.items() if applies],
         }
 
+    def _ask_workers(self, connected: frozenset[str]) -> tuple[Answers, int]:
+        """Only a worker that accepts nothing but JSON is asked what waits in it.
+
+        That answer holds the tasks' arguments, and a worker that fails to encode them answers nobody ever again.
+        """
+        self._json_only = {each: safe for each, safe in self._json_only.items() if each in connected}
+        workers, new = set(map(worker_of, connected)), connected - self._json_only.keys()
+        safe = workers - {worker_of(each) for each in connected if not self._json_only.get(each)}
+        only = {"scheduled": safe, "reserved": safe, "conf": set(map(worker_of, new))}
+        answers, not_json = self._broker.ask(_QUESTIONS | {"conf": {}}, workers, only)
+        namesakes = Counter(map(worker_of, connected))
+        for process in new:
+            settings = answers.get(worker_of(process), {}).get("conf", ())
+            if len(settings) >= namesakes[worker_of(process)]:
+                self._json_only[process] = all(map(_accepts_only_json, settings))
+        return answers, not_json
+
     async def _call(self, function: Callable[..., _T], *arguments: object) -> _T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
         except FAILURES as error:
             raise Gap(f"cannot reach {self.name}: {clipped(str(error), 300)}") from None
+
+
+def _accepts_only_json(settings: Any) -> bool:
+    """The name may have a prefix or be in capitals, and a set comes as its text. By default it is so."""
+    if not isinstance(settings, dict) or "error" in settings:
+        return False
+    given = [
+        value for name, value in settings.items() if re.search(r"(?<!result_)accept_content$", name.lower())
+    ]
+    return set(re.findall(r"[\w/-]+", str(given))) <= {"json", "application/json"}
 
 
 def _reply(worker: str, processes: frozenset[str], said: Mapping[str, list[Any]]) -> Reply:

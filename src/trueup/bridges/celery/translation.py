@@ -43,7 +43,7 @@ class CeleryTranslation(SchedulerView):
         survey = self._holdings.survey
         replied = {reply.worker for reply in survey.replies if reply.whole}
         silent = sorted({worker_of(process) for process in survey.connected} - replied)
-        notes = [f"{worker} is connected, but did not say all that it holds" for worker in silent]
+        notes = [f"all that {worker} holds: it is silent, or accepts more than JSON" for worker in silent]
         read = {"worker": len(self._holdings.heard), "unacknowledged task": len(survey.messages)}
         return Summary(read, [*survey.unchecked, *notes])
 
