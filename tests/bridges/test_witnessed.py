@@ -161,3 +161,11 @@ def test_one_look_leaves_aside_what_is_recent_or_passing_or_partial():
         view, look.model_copy(update={"partial": True, "error": "denied"}), HOUR_ON, 120
     )
     assert (partial.problems, partial.unchecked) == ([], ["what runs on one/one-id: denied"])
+
+
+def test_a_listing_that_version_1_read_gets_its_footprints_back():
+    view = pods(pod("new"))
+    [first] = [each for each in view.opening_events(None, []) if each.type == "intent"]
+    view.advance((START + 30) * 1000)
+    assert view.take_events() == [first]
+    assert first.footprint.seen_as == "a"

@@ -27,6 +27,7 @@ from trueup.messages.fields import NodeState
 _INVENTORY_EVERY = 300_000
 # Longer than the default `task_retention`, for which trueup remembers it.
 _KEEP_GONE = 25 * 3_600_000
+_REPEAT_FOOTPRINTS_AFTER = 30_000
 _NEVER = 10 * 365 * 86400.0
 _REACHABLE = ("up", "draining")
 
@@ -222,6 +223,7 @@ class SchedulerView(Translation):
     def opening_events(self, earlier: Self | None, earlier_nodes: Iterable[str]) -> list[Event]:
         """All that is here, and the end of what was here before a gap and is not now."""
         self.take_events()
+        self.call_at(self.now + _REPEAT_FOOTPRINTS_AFTER, self._repeat_footprints)
         events: list[Event] = [*self._groups.values(), *self._jobs.values()]
         before = earlier.tasks() if earlier else []
         ended = [old.removed for old in before if old.alive and not self._still_has(old)]
@@ -288,6 +290,12 @@ class SchedulerView(Translation):
             for task in self.alive_on(node)
         ]
         return [Inventory(node=node, tasks=tasks)]
+
+    def _repeat_footprints(self) -> None:
+        """A new prefix follows version 1 of the rules for its first seconds, and that ignores them."""
+        self.emit(
+            *(self._intent(task) for task in self.tasks() if task.footprint and task.want != "finished")
+        )
 
     def _repeat_inventory(self, node: str, gone_for: int = 0) -> None:
         gone = self._nodes[node].state == "gone" and node not in self._alive_on
