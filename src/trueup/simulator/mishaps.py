@@ -91,6 +91,8 @@ class Mishaps:
                 scheduler.save_job(job)
             elif not whole_job and self._is_current(record) and record.want == "running":
                 record.hold = stopped
+                if not stopped and job is not None and job.on_role and self._is_replaced(record):
+                    record.want = "finished"
                 scheduler.save(record)
             yield lasts // 2
 
@@ -276,6 +278,11 @@ class Mishaps:
     def _is_current(self, record: TaskRecord) -> bool:
         """A restore, or a later attempt, replaces it."""
         return self._scheduler.database.tasks.get(record.id.task) is record
+
+    def _is_replaced(self, record: TaskRecord) -> bool:
+        """trueup leaves both of two wanted tasks that a scheduler puts on one node of a group."""
+        others = self._scheduler.database.tasks_of(record.id.job)
+        return any(each is not record and each.wanted and each.node == record.node for each in others)
 
     def _new_attempt(self, job: JobRecord) -> AttemptId:
         return AttemptId(job.name, self._world.new_name(job.name), 0)

@@ -17,6 +17,6 @@ def answer(finding: Finding, scheduler: Scheduler, journal: Journal) -> None:
         elif attempt in world.truth.muddled:
             world.clock.after(world.seconds(30, 60), scheduler.close, attempt)
     elif (
-        finding.by == "not_fenced" or finding.kind == "node_unheard"
+        finding.by == "not_fenced" or finding.kind in ("node_unheard", "stuck")
     ) and finding.node in world.truth.departed:
         journal.send(Node(node=finding.node, state="gone"))
