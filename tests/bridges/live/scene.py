@@ -14,7 +14,6 @@ from trueup.client.client import client_for
 from trueup.core import Pipeline
 from trueup.messages import Policy
 from trueup.messages.codec import decode
-from trueup.messages.internal import ORIGIN_HEADER
 
 DOCS = Path(__file__).parents[3] / "docs" / "guides"
 
@@ -85,7 +84,7 @@ class Scene:
             *await read_records(self.connection, topics.events),
             *await read_records(self.connection, topics.cluster),
         ]
-        sent = [record for record in records if ORIGIN_HEADER not in dict(record.headers)]
+        sent = [record for record in records if not record.headers]
         timeline = [
             (decode(record.value), record.timestamp) for record in sorted(sent, key=lambda r: r.timestamp)
         ]

@@ -16,8 +16,9 @@ from trueup.bridges.sdk.live import Gap, Refused, json_lines, reaching
 
 _PAGE_SIZE = 500
 _REQUEST_SECONDS = 15.0
-# The server ends a watch after this long, so a longer silence is a dead connection.
-_WATCH_SECONDS = 60
+# The server ends a watch after this long, so a longer silence is a dead connection. That must be noticed within
+# `grace`, or syncs would confirm that a new pod has no record.
+_WATCH_SECONDS = 10
 # As many as kubectl makes.
 _RETRIES = 10
 _LONGEST_WAIT_SECONDS = 600
