@@ -85,6 +85,8 @@ class NomadApi:
     async def stream(self, namespace: str) -> AsyncGenerator[Fields, None]:
         """Frames from now on. The first comes once the subscription stands."""
         query = [("namespace", namespace), *(("topic", topic) for topic in _TOPICS)]
+        # With no index Nomad replays its whole buffer, in which allocations that were since purged still run.
+        query.append(("index", await self._allocations_index(namespace)))
         timeout = aiohttp.ClientTimeout(connect=REQUEST_SECONDS, sock_read=_STREAM_SILENCE_SECONDS)
         with reaching(self.name):
             async with await self._request("GET", ("event", "stream"), query, timeout=timeout) as response:
@@ -103,6 +105,13 @@ class NomadApi:
                     await self._check(response)
         except Gap as gap:
             raise TrueupError(str(gap)) from None
+
+    async def _allocations_index(self, namespace: str) -> str:
+        """When any allocation last changed or was removed. If this fails, the listing that follows says why."""
+        query = [("namespace", namespace), ("per_page", "1")]
+        with reaching(self.name):
+            async with await self._request("GET", ("allocations",), query) as response:
+                return response.headers.get("X-Nomad-Index", "0")
 
     async def _request(
         self,
