@@ -28,7 +28,7 @@ def check_here(
     """It looks before and after it reads the records, since work starts and ends meanwhile."""
     now, first = at or now_millis(), eyes.look()
     first.named()
-    view, rejected, system = _records(bridge, files, patience, complain)
+    view, rejected, system = _records(bridge, files, patience, now, complain)
     assert isinstance(view, SchedulerView)
     view.advance(now)
     last, node = eyes.look(afresh=True), _as_listed(first.named(), view)
@@ -58,10 +58,10 @@ def check_here(
 
 
 def _records(
-    bridge: Bridge, files: Sequence[str], patience: float, complain: Callable[[str], None]
+    bridge: Bridge, files: Sequence[str], patience: float, now: int, complain: Callable[[str], None]
 ) -> tuple[Translation, int, str | None]:
     if not files:
-        listing = asyncio.run(list_once(bridge, None, patience, complain))
+        listing = asyncio.run(list_once(bridge, None, patience, complain, now))
         return listing.translation, listing.rejected, listing.system
     recording = Recording(bridge, files, complain, patience)
     for _ in recording:

@@ -44,9 +44,15 @@ class Listing:
 
 
 async def list_once(
-    bridge: Bridge, kafka: "KafkaCluster | None", patience: float, complain: Callable[[str], None]
+    bridge: Bridge,
+    kafka: "KafkaCluster | None",
+    patience: float,
+    complain: Callable[[str], None],
+    now: int = 0,
 ) -> Listing:
+    """With `now`, the timers that the records set count from then."""
     system = bridge.system(kafka)
     async with system.connect(0, patience) as translation:
+        translation.advance(now)
         await system.list_all(listing := Listing(system.name, translation, complain))
     return listing

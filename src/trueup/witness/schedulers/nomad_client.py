@@ -68,7 +68,7 @@ def _name(agent: Process) -> str:
 def _name_in(file: Path) -> str | None:
     if file.suffix not in (".hcl", ".json"):
         return None
-    text = file.read_text(errors="replace")
+    text = file.read_text("utf-8-sig", errors="replace")
     tokens = re.finditer(
         r'(?:"name"|\bname)\s*[=:]\s*"([^"]+)"|"(?:\\.|[^"\\])*"|(?:#|//).*|/\*(?s:.*?)\*/|[{}]', text
     )
