@@ -78,6 +78,36 @@ def test_without_rights_the_look_is_partial_and_an_error(node):
     assert "partial: saw 0 tasks" in once(*CUSTOM, wrapper=WITHOUT_RIGHTS).stdout
 
 
+def test_the_systemd_units_capabilities_are_enough_and_each_is_needed(node):
+    unit = (Path(__file__).parents[2] / "deploy" / "systemd" / "trueup-witness@.service").read_text()
+    given = (
+        re.search(r"^CapabilityBoundingSet=(.*)", unit, re.MULTILINE)[1].lower().replace("cap_", "+").split()
+    )
+    node.start("setpriv", "--reuid=65534", "sleep", "9000", SLURM_JOB_ID="7", SLURMD_NODENAME="box")
+
+    def status(capabilities):
+        return once("slurm", wrapper=["setpriv", ",".join(["--bounding-set=-all", *capabilities])]).returncode
+
+    assert status(given) == 0
+    assert [status(set(given) - {each}) for each in given] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["mesos"], "give --job-env and --task-env"),
+        (["custom", "--task-label", "t"], "Give both --job-label and --task-label"),
+        (["slurm", "--job-env", "J"], "slurm has marks of its own"),
+        (["slurm", "--apply"], "takes no --apply"),
+        (["slurm", "--node", " "], "a name has from 1"),
+        ([*CUSTOM, "--within", "system.slice"], "takes a path"),
+    ],
+)
+def test_a_wrong_call(arguments, cause):
+    result = once(*arguments)
+    assert (result.returncode, result.stdout) == (2, "") and cause in result.stderr
+
+
 def test_a_pid_namespace_of_its_own_is_not_an_empty_node(node):
     node.start(cgroup=f"/kubepods/pod{UID}/{ONE}")
     result = once("kubernetes", wrapper=["unshare", "--pid", "--fork", "--mount-proc"])

@@ -1,0 +1,10 @@
+# kubectl apply -k deploy/kubernetes/bridge. See docs/guides/witness.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: trueup
+resources:
+  - bridge.yaml
+images:
+  - name: trueup
+    newName: registry.example.com/trueup
+    newTag: 0.1.0
