@@ -19,7 +19,7 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks.table import HEADER, Row
+from benchmarks.table import Row
 from tests.support.commands import open_log
 from tests.support.processes import Processes, flags
 from tests.witness.node import Node
@@ -87,7 +87,7 @@ async def measure(connection, directory, system, processes, seconds):
 )
 def main(systems, processes, seconds):
     with tempfile.TemporaryDirectory(prefix="trueup-bench-") as scratch, LocalBroker(Path(scratch)) as broker:
-        click.echo(HEADER)
+        click.echo("| Node | Result | Target |\n|---|---|---|")
         for system in systems or ("kubernetes", "nomad", "slurm"):
             connection = Connection(broker.address, system)
             click.echo(asyncio.run(measure(connection, Path(scratch), system, processes, seconds)))

@@ -71,6 +71,7 @@ class _Attributing:
             place.claim and place.evidence == "cgroup" for place in self._places.values()
         )
         self._supervisors: dict[int, Process] = {}
+        self._supervised: dict[int, Claim] = {}
         self._left_out: dict[int, str] = {}
         """Those that bear a task's mark and are not that task's. Nor are their descendants with that mark."""
         self._by_container: dict[str, Claim | None] = {}
@@ -95,6 +96,7 @@ class _Attributing:
     def _note_supervisor(self, process: Process) -> None:
         self._supervisors[process.pid] = process
         if claim := self._scheduler.by_supervisor(process):
+            self._supervised[process.pid] = claim
             placed = self._places[process.cgroups].claim
             node = placed.node if placed and placed.task == claim.task else None
             self._result.supervisors.append((process, claim._replace(node=node)))
@@ -126,7 +128,7 @@ class _Attributing:
                 self._by_container[place.container] = made and made._replace(container=place.container)
             claim = self._by_container[place.container]
             return (claim, "environment") if claim else None
-        if supervisor and (claim := scheduler.by_supervisor(supervisor)):
+        if supervisor and (claim := self._supervised.get(supervisor.pid)):
             return claim, "parent"
         if self._tracks or not scheduler.trusts(process.cgroups, self._births):
             return None
@@ -150,7 +152,7 @@ class _Attributing:
         else:
             self._left_out[process.pid] = claim.task
             return
-        supervised = supervisor and self._scheduler.by_supervisor(supervisor)
+        supervised = supervisor and self._supervised.get(supervisor.pid)
         is_its_own = supervised and (supervised.task, supervised.part) == (claim.task, claim.part)
         members[process.pid] = Member(process, claim, evidence, top, supervisor if is_its_own else None)
         if process.pid in self._roles or process.pid == 1:

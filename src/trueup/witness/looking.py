@@ -20,7 +20,7 @@ from trueup.witness.holdings import Holdings
 from trueup.witness.procfs import CGROUP_ROOT, TICKS_PER_SECOND, ProcessReader
 from trueup.witness.schedulers.base import Scheduler
 from trueup.witness.table import Container, Pod, Process, Table
-from trueup.witness.telling import seen_tasks
+from trueup.witness.telling import Built, seen_tasks
 
 _POD_LOGS = "/var/log/pods"
 _RUN = Path("/run")
@@ -68,6 +68,7 @@ class Eyes:
         self._docker, self._holdings = Docker(), Holdings()
         self._pods: dict[str, Pod] = {}
         self._table, self._groups, self._errors = Table(()), list[Group](), list[str]()
+        self._built: Built = {}
         self._sees_the_node = False
 
     def look(self, *, afresh: bool = False) -> Look:
@@ -102,7 +103,11 @@ class Eyes:
             return datetime.fromtimestamp(round(booted + ticks / TICKS_PER_SECOND, 2), UTC)
 
         return Look(
-            self.node, groups, seen_tasks(self.scheduler, groups, held, date), errors + unread, why_unnamed
+            self.node,
+            groups,
+            seen_tasks(self.scheduler, groups, held, date, self._built),
+            errors + unread,
+            why_unnamed,
         )
 
     def _table_of(self, processes: list[Process], booted: float, errors: list[str]) -> Table:

@@ -15,6 +15,7 @@ from trueup.witness.table import Process
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 GONE = (FileNotFoundError, ProcessLookupError)
+_CHUNK = 4096
 _KERNEL_THREAD, _EXITING = 0x200000, 0x4
 # A process is moved to its cgroup just after it is born, and seldom later.
 _YOUNG_LOOKS, _REREAD_EVERY = 2, 30
@@ -34,12 +35,12 @@ class Stat(NamedTuple):
 
 
 def read(path: str, directory: int | None = None) -> bytes:
-    """Several times as fast as `open`."""
+    """Several times as fast as `open`. The files that are read here give all that they have to a large enough read."""
     descriptor = os.open(path, os.O_RDONLY, dir_fd=directory)
     try:
-        data = b""
-        while more := os.read(descriptor, 65536):
-            data += more
+        data = more = os.read(descriptor, _CHUNK)
+        while len(more) == _CHUNK:
+            data += (more := os.read(descriptor, _CHUNK))
         return data
     finally:
         os.close(descriptor)
@@ -89,6 +90,7 @@ class ProcessReader:
         self._variables = {name.encode(): name for name in scheduler.variables}
         self._daemon_names = scheduler.daemon_names
         self._kept: dict[int, _Kept] = {}
+        self._parsed: dict[bytes, Stat] = {}
         self._looks = 0
         self._origins: dict[str, str] | None = None
         self._paths = lru_cache(4096)(self._parse_cgroups)
@@ -102,9 +104,13 @@ class ProcessReader:
         self._looks += 1
         kept, stats, failures = {}, {}, dict[str, list[int]]()
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+        earlier, self._parsed = self._parsed, {}
         for pid in pids:
             try:
-                if stat := parse_stat(read(f"/proc/{pid}/stat")):
+                # The line of a process that has slept since the last look is the same.
+                line = read(f"/proc/{pid}/stat")
+                if stat := earlier.get(line) or parse_stat(line):
+                    self._parsed[line] = stat
                     kept[pid], stats[pid] = self._read(pid, stat, afresh, failures), stat
             except GONE:
                 pass

@@ -13,6 +13,7 @@ from typing import TypeVar
 from trueup.client import Client, for_witness
 from trueup.client.service import first_to_end, run_service
 from trueup.errors import TrueupError
+from trueup.gc_tuning import collect_seldom
 from trueup.kafka.connection import Connection
 from trueup.messages import Command, Event, WitnessHeartbeat, printable
 from trueup.witness.looking import Eyes, Look
@@ -30,6 +31,7 @@ _Result = TypeVar("_Result")
 
 
 async def run_witness(connection: Connection, eyes: Eyes, *, apply: bool, interval: float) -> None:
+    collect_seldom()
     await run_service(connection, Witness(eyes, apply, interval).session)
 
 

@@ -1,4 +1,4 @@
-"""What leaves the node: names, and what each task holds. It is pure."""
+"""What leaves the node: names, and what each task holds."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -8,15 +8,29 @@ from trueup.witness.copies import Group
 from trueup.witness.holdings import Held
 from trueup.witness.schedulers.base import Scheduler
 
+Built = dict[tuple[str, str], tuple[object, SeenTask]]
+"""Each task, with what it was built from."""
+
 
 def seen_tasks(
-    scheduler: Scheduler, groups: Iterable[Group], held: Mapping[str, Held], date: Callable[[int], datetime]
+    scheduler: Scheduler,
+    groups: Iterable[Group],
+    held: Mapping[str, Held],
+    date: Callable[[int], datetime],
+    built: Built | None = None,
 ) -> list[SeenTask]:
-    """`date` turns a process's start into a time."""
+    """`date` turns a process's start into a time. `built` saves building again what the last look had too."""
     by_task: dict[tuple[str, str], list[Group]] = {}
     for group in groups:
         by_task.setdefault(scheduler.key(group.claim.job, group.claim.task), []).append(group)
-    return [_task(by_task[key], held, date) for key in sorted(by_task)]
+    built = {} if built is None else built
+    # The time of boot moves when the clock is set.
+    earlier, booted = built.copy(), round(date(0).timestamp())
+    built.clear()
+    for key, own in sorted(by_task.items()):
+        source, last = (own, [held.get(each.id) for each in own], booted), earlier.get(key)
+        built[key] = last if last and last[0] == source else (source, _task(own, held, date))
+    return [task for _, task in built.values()]
 
 
 def _task(groups: Sequence[Group], held: Mapping[str, Held], date: Callable[[int], datetime]) -> SeenTask:
@@ -51,7 +65,7 @@ def changes(
     statuses = []
     for task in after:
         old = gone.pop(scheduler.key(task.job, task.task), None)
-        if old is None or _shape(old) != _shape(task):
+        if old is not task and (old is None or _shape(old) != _shape(task)):
             statuses.append(WitnessStatus(node=node, **dict(task)))
     return statuses + [
         WitnessStatus(node=node, state="lost", **dict(each) | {"copies": []}) for each in gone.values()
