@@ -99,6 +99,41 @@ def test_what_it_would_have_sent_is_what_it_sends_when_enforcing(report, setting
     assert watching["commands"]["held_by"] == enforcing["commands"]["held_by"]
 
 
+@pytest.mark.parametrize("level", ["shadow", "stop"])
+@pytest.mark.parametrize(
+    ("pause", "expected"),
+    [
+        ({"lasts": 100}, [0, 1, 0]),
+        ({"lasts": 1000}, [0, 0, 1]),
+        ({"begins": at(100) / 1000}, [0, 1, 0]),
+        ({"begins": at(20) / 1000}, [0, 0, 1]),
+    ],
+    ids=["ends", "lasts", "begins after the kill", "begins before it"],
+)
+def test_a_level_hides_a_timed_pause_only_while_that_lasts(report, level, pause, expected):
+    script = [(1, {"type": "pause", "paused": True, **pause}), (10, status("web", "stray")), *CLOCK]
+    assert fates(report([(0, {"type": "enforce", "level": level}), *script])) == expected
+    assert fates(report(script)) == [expected[1], 0, expected[2]]
+
+
+@pytest.mark.parametrize(
+    ("approved", "enforcing", "watching"),
+    [(None, [0, 0, 1], [0, 1, 0]), (True, [1, 0, 0], [1, 0, 0]), (False, [0, 0, 1], [0, 0, 1])],
+)
+def test_a_command_that_needs_approval(report, approved, enforcing, watching):
+    script = [(0, policy(approve_reasons=["unknown_task"])), (10, status("web", "stray")), *CLOCK]
+    logged = (
+        orjson.loads(raw.value)
+        for log in record_run(script).values()
+        for raw in log
+        if b'"held"' in raw.value
+    )
+    word = {"type": "approval", "job": "web", "commands": [next(logged)["command"]], "approved": approved}
+    script += [(60, word)] * (approved is not None)
+    assert fates(report(script)) == enforcing
+    assert fates(report([*script, (100, {"type": "enforce", "level": "shadow"})])) == watching
+
+
 def test_a_withheld_command_that_is_sent_later_counts_as_sent(report):
     found = report([shadow(), (10, status("web", "stray")), (100, policy(inventory_every=0)), *CLOCK])
     assert fates(found) == [1, 0, 0]

@@ -97,3 +97,17 @@ def test_a_witness_goes_on_looking_when_a_replay_runs_on(cli, tmp_path):
     assert [(each["reason"], each["copies"]) for each in map(orjson.loads, out.splitlines())] == [
         ("zombie", ["c1"])
     ]
+
+
+@pytest.mark.parametrize(
+    "brake",
+    [
+        {"type": "pause", "paused": True, "jobs": "shop/db"},
+        {"type": "policy", "jobs": {"shop/db": {"protect": True}}},
+    ],
+)
+def test_shadow_hides_no_brake_of_a_job_that_a_stray_may_be_of(report, brake):  # noqa: F811
+    script = [(0, brake), *cluster(POD, STRAY)]
+    watching, enforcing = report([(0, {"type": "enforce", "level": "shadow"}), *script]), report(script)
+    assert [watching["commands"][fate] for fate in ("would_send", "held")] == [0, 1]
+    assert watching["commands"]["held_by"] == enforcing["commands"]["held_by"]

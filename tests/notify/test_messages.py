@@ -146,3 +146,11 @@ def test_a_test_message_to_the_urls_in_a_file(cli, hooks, tmp_path, encoding):  
 def test_without_apprise_it_says_what_to_install(cli, hook, monkeypatch):  # noqa: F811
     monkeypatch.setitem(sys.modules, "apprise", None)
     assert "trueup[notify]" in cli("notify", "--test", hook.url)[2]
+
+
+def test_a_wait_for_approval_is_told_with_its_id_and_what_an_operator_chose_is_not():
+    choice = Choice.read("kill", "unusual", None)
+    holds = "approval", "level", "rejected", "pause", "log_gap"
+    held = [finding("held", by=by, action="kill", job="web", command="0123456789abcdef") for by in holds]
+    [told] = map(news_of, filter(choice.has, held))
+    assert (told.label, told.line) == ("kill held by approval", "job web, command 0123456789abcdef: because")

@@ -13,7 +13,7 @@ def hold(review: Review, decision: Decision) -> tuple[Held | None, bool]:
     """The hold, and whether the command needs approval. If its job is not known, any that it may be counts."""
     context = review.context
     held, needs_approval = _for_job(review, decision, review.row.names().get("job"), review.settings)
-    for glob, job in _possible_jobs(context, decision).items():
+    for glob, job in possible_jobs(context, decision.job_prefix).items():
         its, asks = _for_job(review, decision, job, context.settings_under(context.controls.policy, job))
         needs_approval |= asks
         if its and not held:
@@ -47,7 +47,7 @@ def next_pause(review: Review, decision: Decision) -> int | None:
     context = review.context
     if not (coming := [rule for rule in context.known_pauses() if not rule.has_begun(context.broker_time)]):
         return None
-    jobs = [review.row.names().get("job"), *_possible_jobs(context, decision).values()]
+    jobs = [review.row.names().get("job"), *possible_jobs(context, decision.job_prefix).values()]
     times = [rule.begins for rule in coming if rule.begins and any(map(rule.covers, jobs))]
     return min(times) + context.progress.skew if times else None
 
@@ -77,9 +77,9 @@ def _pause(review: Review, job: str | None, rules: Pauses | None = None) -> Paus
     return pause
 
 
-def _possible_jobs(context: Context, decision: Decision) -> dict[str, str]:
+def possible_jobs(context: Context, prefix: str | None) -> dict[str, str]:
     """For each glob of the operators' that could match the command's unknown job, a name that it does match."""
-    if (prefix := decision.job_prefix) is None:
+    if prefix is None:
         return {}
     early = context.gates.early if context.gates else ()
     policies = [context.controls.policy, *(each.policy for each in early if each.policy)]

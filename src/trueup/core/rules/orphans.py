@@ -15,7 +15,7 @@ from trueup.core.settings import SECOND, Settings, job_settings
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.footprints import Resources, resources_of
 from trueup.core.state.jobs import Job
-from trueup.core.state.witnesses import UNKNOWN_JOB, Coverage, Sighting, Watch
+from trueup.core.state.witnesses import Coverage, Sighting, Watch
 from trueup.messages import fields
 from trueup.messages.times import format_duration
 
@@ -62,8 +62,7 @@ def review_sighting(state: JobContext, job: Job, sighting: Sighting) -> None:
         held = _hold(state, review, sighting, coverage, kill)
         kill = holds.if_in_doubt(state, kill, job, record)
         kill = kill._replace(hold=held or kill.hold or holds.for_witness(state, vanished))
-        if sighting.job.rpartition("/")[2] == UNKNOWN_JOB:
-            kill = kill._replace(job_prefix=sighting.job.removesuffix(UNKNOWN_JOB))
+        kill = kill._replace(job_prefix=sighting.job_prefix)
     sighting.doubted_by = kill.hold[0] if kill and kill.hold else None
     update_commands(review, [kill] if kill else [])
 

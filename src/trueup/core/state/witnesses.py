@@ -147,6 +147,11 @@ class Sighting(Subject):
     reported: tuple[int, Resources] | None = None
     """Since when it has been drift and what it holds, once a finding has said so."""
 
+    @property
+    def job_prefix(self) -> str | None:
+        """If its job is not known, what that job's name begins with."""
+        return self.job.removesuffix(UNKNOWN_JOB) if self.job.rpartition("/")[2] == UNKNOWN_JOB else None
+
     def bucket(self) -> bytes:
         return sightings_of(self.job)
 
