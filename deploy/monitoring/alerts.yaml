@@ -92,10 +92,10 @@ groups:
           summary: Work that must never run twice is on a node that is down, and waits for a person.
 
       - alert: TrueupCommandsStuck
-        expr: sum by (prefix) (increase(trueup_findings_total{kind="stuck"}[30m])) > 0
+        expr: sum by (prefix) (increase(trueup_findings_total{kind=~"stuck|refused"}[30m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: Every try of a command has changed nothing.
+          summary: A command was refused, or every try of it has changed nothing.
 
       - alert: TrueupDeadLetters
         expr: sum by (prefix) (increase(trueup_dead_letters_total[30m])) > 0
@@ -176,10 +176,65 @@ groups:
         annotations:
           summary: A node that was declared gone still speaks, so its work may be running twice.
 
+      - alert: TrueupOrphans
+        expr: sum by (prefix) (increase(trueup_findings_total{kind="orphan"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A witness sees work that the scheduler does not want.
+
+      - alert: TrueupGhosts
+        expr: sum by (prefix) (increase(trueup_findings_total{kind="ghost"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The scheduler has a task running of which no witness sees anything.
+
+      - alert: TrueupRunningTwice
+        expr: sum by (prefix) (increase(trueup_findings_total{kind="duplicate"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A task runs twice, or on a node that its record does not name.
+
+      - alert: TrueupWitnessOut
+        expr: sum by (prefix, kind) (increase(trueup_findings_total{kind=~"witness_silent|witness_blind"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A witness is silent or cannot be used, so orphans on its node go unseen.
+
+      - alert: TrueupOutOfScope
+        expr: sum by (prefix) (increase(trueup_holds_total{hold="out_of_scope"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A witness's kill is held, because the task may not be this scheduler's.
+
+      - alert: TrueupAwaitingApproval
+        expr: sum by (prefix) (increase(trueup_holds_total{hold="approval"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A command has begun to wait for a person.
+
+      - alert: TrueupNodeOversteps
+        expr: sum by (prefix, kind) (increase(trueup_findings_total{kind=~"not_its_work|key_refused"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A node has signed what is not its to say, or has been refused another key.
+
+      - alert: TrueupNodesUnread
+        expr: sum by (prefix) (increase(trueup_holds_total{hold="nodes_unread"}[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The nodes topic is not being read, so no node with a key is taken to be silent.
+
+      - alert: TrueupLogGap
+        expr: sum by (prefix) (increase(trueup_holds_total{hold="log_gap"}[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Commands were delayed by a gap in the log, from an outage or a leap of the broker's clock.
+
       - alert: TrueupFindingNeedsALook
         expr: |
           sum by (prefix, kind) (
             increase(trueup_findings_total{kind=~"outcome_conflict|replaced_alive|node_unheard|unknown_setting|notice"}[30m])
+            or increase(trueup_findings_total{kind=~"unexpected_state|unattributed|reused_id|gave_up"}[30m])
           ) > 0
         labels: { severity: warning }
         annotations:
