@@ -10,8 +10,6 @@ from trueup.cli.options import Settings, kafka_options
 if TYPE_CHECKING:
     from trueup.operate.link import Link
 
-_DRIFTED = ("missing", "unwanted", "unknown", "exempt")
-
 
 @click.command("status", short_help="Show drift, commands and holds, or one job, task or node.")
 @click.argument("what", required=False, callback=text_argument)
@@ -77,6 +75,7 @@ def _say_summary(status: dict[str, Any]) -> None:
     synced = "none yet" if sync["age"] is None else f"{_age(sync['age'])} ago"
     aside = status["jobs_set_aside"]
     say(f"Mode       {status['mode']['words']}", None if status["mode"]["enforcing"] else "warning")
+    say(f"Health     {status['headline']}", "good" if status["healthy"] else "bad")
     say(f"Workers    {running}; lag {lag:,}")
     say(f"Rules      {_rules(status['rules'])}")
     say(f"Last sync  {synced}" + ("" if sync["required"] else " (ticks serve as syncs)"))
@@ -96,6 +95,15 @@ def _say_summary(status: dict[str, Any]) -> None:
         say()
         say(f"WARNING {warning['kind']}: {warning['why']}", "bad")
         say(f"  what to do  {warning['advice']}")
+    # The others are told as findings.
+    for concern in (each for each in status["attention"] if each["lasts"]):
+        named = [" ".join(filter(None, each.values())) for each in concern["examples"]]
+        more = concern["count"] - len(named)
+        say()
+        say(f"Still so, {concern['kind']}: {concern['why']}", "bad")
+        say("  where       " + ", ".join(named) + f" and {more:,} more" * (more > 0))
+        if concern["advice"]:
+            say(f"  what to do  {concern['advice']}")
 
 
 def _rules(rules: dict[str, Any]) -> str:
@@ -127,6 +135,7 @@ def _say_holds(holds: list[dict[str, Any]]) -> None:
 
 def _say_tables(status: dict[str, Any]) -> None:
     from trueup.cli.subjects import task_row
+    from trueup.core.inspect import DRIFTS
 
     workers = [
         {"worker": each["name"], "owns": " ".join(each["owns"]), "standby for": " ".join(each["standby"])}
@@ -137,8 +146,9 @@ def _say_tables(status: dict[str, Any]) -> None:
         | {"last claimed by (host, pid)": each["claimed_by"]}
         for each in status["partitions"]
     ]
+    kinds = [name for name in DRIFTS if status["tasks"][name]]
     jobs = [
-        {"drifted job": each["job"]} | {name: each[name] for name in ("wanted", "found", *_DRIFTED)}
+        {"drifted job": each["job"]} | {name: each[name] for name in ("wanted", "found", *kinds)}
         for each in status["worst_jobs"]
     ]
     commands = [{"commands": each.pop("state")} | each for each in status["commands_by_reason"]]
@@ -148,7 +158,8 @@ def _say_tables(status: dict[str, Any]) -> None:
     ]
     _table(
         [task_row(each, "drifted task") for each in status["drifted_tasks"]],
-        sum(status["tasks"][name] for name in _DRIFTED),
+        sum(status["tasks"][name] for name in DRIFTS)
+        - sum(each["count"] - 1 for each in status["drifted_tasks"]),
     )
     _table(jobs, status["jobs_astray"])
     _table(commands)

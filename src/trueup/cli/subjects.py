@@ -5,6 +5,7 @@ from typing import Any
 from trueup.audit.explain.wording import held_by
 from trueup.cli.operating import say, say_rows
 from trueup.cli.tones import Tone
+from trueup.core.inspect import DRIFTS
 
 Json = dict[str, Any]
 
@@ -34,7 +35,7 @@ def task_row(row: Json, heading: str) -> Json:
     return {
         heading: row["name"],
         "job": row["job"],
-        "node": row["node"],
+        "node": " ".join(filter(None, (row["node"], *row["also_on"]))) or None,
         "is": row["verdict"],
         "record": row["want"],
         "reported": row["state"],
@@ -53,6 +54,7 @@ def when(exact: str) -> str:
 def _say_node(status: Json) -> None:
     state = f"{status['state']} since {when(status['since'])}" if status["state"] else "named only by tasks"
     say(f"Node       {status['node']}, {state}", None if status["state"] in ("up", "draining") else "warning")
+    say(f"Why        {status['why']}")
     say(f"Heartbeat  {when(status['heard']) if status['heard'] else 'it sends none'}")
     if witness := status["witness"]:
         say(f"Witness    {witness['state']}, last heard {when(witness['heard'])}")
@@ -73,7 +75,7 @@ def _say_job(status: Json) -> None:
 
 
 def say_tasks(tasks: dict[str, int]) -> None:
-    drifted = {name: tasks[name] for name in ("missing", "unwanted", "unknown", "exempt")}
+    drifted = {name: tasks[name] for name in DRIFTS}
     apart = counts({"waiting": tasks["waiting"]} | drifted)
     line = f"Tasks      {tasks['wanted']:,} wanted, {tasks['found']:,} found" + (
         f": {apart}" if apart else ""

@@ -55,6 +55,8 @@ class Rules:
     """A second, different outcome gives a finding."""
     replaced_alive: bool = _since(2)
     """A live attempt that a higher one replaces gives a finding, and follows `superseded`."""
+    second_copies: bool = _since(2)
+    """An attempt keeps the other nodes that report it alive, until they no longer do. That is only shown."""
     adopted_yields: bool = _since(2)
     """A task that is being adopted is surplus before any that has a record."""
     forget_exempt: bool = _since(2)

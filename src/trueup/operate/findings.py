@@ -1,6 +1,8 @@
 """The findings of the last hour, summed up by kind."""
 
 import time
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any, cast
 
 from aiokafka import TopicPartition
@@ -42,6 +44,10 @@ class RecentFindings:
         kinds = [_summed(found) for found in self._by_kind.values() if found]
         return sorted(kinds, key=lambda each: each["time"], reverse=True)
 
+    def listed(self) -> Iterator[Finding]:
+        """As of the last update, in no order."""
+        return chain.from_iterable(self._by_kind.values())
+
     async def _read(self, partitions: list[TopicPartition]) -> None:
         ends = await self._link.ends(partitions)
         if not (moved := [each for each in partitions if ends[each] > self._read_to.get(each, 0)]):
@@ -67,10 +73,14 @@ class RecentFindings:
             self._by_kind.setdefault(finding.kind, []).append(finding)
 
 
+def advice_for(kind: str) -> str | None:
+    return cast(dict[str, str], FINDINGS).get(kind, "").partition("; ")[2] or None
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    told = finding.model_dump(include={"kind", "job", "task", "node", "why"})
+    return told | {"time": exact_stamp(to_millis(finding.time)), "advice": advice_for(finding.kind)}
+
+
 def _summed(found: list[Finding]) -> dict[str, Any]:
-    last = found[-1]
-    advice = cast(dict[str, str], FINDINGS).get(last.kind, "").partition("; ")[2]
-    latest = last.model_dump(include={"job", "task", "node", "why"}) | {
-        "time": exact_stamp(to_millis(last.time))
-    }
-    return {"kind": last.kind, "count": len(found), **latest, "advice": advice or None}
+    return finding_json(found[-1]) | {"count": len(found)}

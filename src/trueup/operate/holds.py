@@ -1,14 +1,15 @@
 """Every hold that is in force, whether or not it withholds anything now, with what would lift it."""
 
 import shlex
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import NamedTuple, cast
 
 from trueup.audit.scope import stamp
-from trueup.core.inspect import ControlsView, PauseRule
+from trueup.core.inspect import CommandView, ControlsView, PauseRule, View
 from trueup.log.shards import Shard
-from trueup.messages.controls import LevelRule, level_of
+from trueup.messages.controls import level_of
 from trueup.messages.reasons import HOLDS, LEVELS
 from trueup.messages.text import clipped
 from trueup.messages.versions import rules_of
@@ -21,6 +22,9 @@ _SET_BY = {
     "approve_reasons": "approval",
 }
 """The settings that hold commands, and the hold that each gives."""
+
+_Shares = defaultdict[object, Counter[str | None]]
+"""What each rule or setting withholds, by job."""
 
 
 class HoldInForce(NamedTuple):
@@ -36,6 +40,8 @@ class HoldInForce(NamedTuple):
     begins: int | None = None
     """For a scheduled pause, which may not be in force yet."""
     ends: int | None = None
+    covers: Collection[str | None] | None = None
+    """The jobs, or the node, whose withheld commands are this one's. None if all under such a hold are."""
 
 
 def list_holds(state: State, latest: ControlsView | None = None) -> list[HoldInForce]:
@@ -62,6 +68,17 @@ def list_holds(state: State, latest: ControlsView | None = None) -> list[HoldInF
     return holds
 
 
+def withheld_by(state: State, hold: HoldInForce) -> Iterator[tuple[View, CommandView | None]]:
+    """What its `withheld` counts."""
+    if hold.by == "mass_silence":
+        yield from ((node, None) for node in state.nodes.values() if node.state == "unknown")
+        return
+    waiting = ((view, None) for view in state.views() if hold.by in view.holds)
+    for view, command in chain(state.withheld(hold.by), waiting):
+        if hold.covers is None or (view.node if hold.by == "not_fenced" else view.job) in hold.covers:
+            yield view, command
+
+
 def pause_words(rule: PauseRule) -> str:
     who = f" by {clipped(rule.by)}" if rule.by else ""
     return f"{'paused' if rule.paused else 'resumed'}{who}{pause_times(rule)}" + (
@@ -78,10 +95,10 @@ def _argument(text: str) -> str:
 
 
 def _pauses(state: State, latest: ControlsView) -> Iterator[HoldInForce]:
-    cluster, withheld = state.cluster, Counter[PauseRule | None]()
+    cluster, withheld = state.cluster, _Shares(Counter)
     for (by, job), count in state.held.items():
         if by == "pause":
-            withheld[cluster.pause_of(job)] += count
+            withheld[cluster.pause_of(job)][job] += count
     # A partition that is behind may still obey a pause that has been lifted.
     pauses = {str(shard): summary.controls.pauses for shard, summary in state.summaries.items()}
     for rule in dict.fromkeys(
@@ -93,9 +110,8 @@ def _pauses(state: State, latest: ControlsView) -> Iterator[HoldInForce]:
         having = [shard for shard, its in pauses.items() if rule in its]
         lacking = [shard for shard in pauses if shard not in having]
         if rule not in latest.pauses:
-            yield HoldInForce(
-                "pause", scope, why, withheld[rule], f"{' '.join(having)} catching up with the log"
-            )
+            lift = f"{' '.join(having)} catching up with the log"
+            yield HoldInForce("pause", scope, why, withheld[rule].total(), lift, covers=withheld[rule])
             continue
         if later := [each.jobs for each in latest.pauses[latest.pauses.index(rule) :] if not each.paused]:
             scope += f", except {', '.join(later)}"
@@ -108,16 +124,27 @@ def _pauses(state: State, latest: ControlsView) -> Iterator[HoldInForce]:
             "its end, or a resume" if rule.ends else "a resume",
         )
         why += ", which has yet to begin" * is_coming
-        yield HoldInForce("pause", scope, why, withheld[rule], lift, run, since, rule.begins, rule.ends)
+        yield HoldInForce(
+            "pause",
+            scope,
+            why,
+            withheld[rule].total(),
+            lift,
+            run,
+            since,
+            rule.begins,
+            rule.ends,
+            withheld[rule],
+        )
 
 
 def _levels(state: State, latest: ControlsView) -> Iterator[HoldInForce]:
-    controls, withheld = state.cluster.controls, Counter[LevelRule]()
+    controls, withheld = state.cluster.controls, _Shares(Counter)
     for (by, job), count in state.held.items():
         if by == "level" or (
             by == "shadow" and not controls.setting("shadow", job, state.own_policy(job)).value
         ):
-            withheld[level_of(controls.levels, job)] += count
+            withheld[level_of(controls.levels, job)][job] += count
     for number, rule in enumerate(latest.levels):
         if rule.level == "all":
             continue
@@ -128,10 +155,11 @@ def _levels(state: State, latest: ControlsView) -> Iterator[HoldInForce]:
             "shadow" if rule.level == "shadow" else "level",
             _jobs(rule.jobs) + (f", except {later}" if later else ""),
             why + (f": {clipped(rule.why)}" if rule.why else ""),
-            withheld[rule],
+            withheld[rule].total(),
             "a higher level",
             f"trueup enforce {higher}{_jobs_argument(rule.jobs)}",
             state.cluster.level_set_at(rule.jobs) if rule in controls.levels else None,
+            covers=withheld[rule],
         )
 
 
@@ -163,6 +191,10 @@ def _guards(state: State, withheld: Counter[str]) -> Iterator[HoldInForce]:
         why = f"{silent:,} of {nodes:,} nodes are silent, so none goes down"
         lift = "their heartbeats; or fencing the nodes that are really off"
         yield hold("mass_silence", "silent nodes", why, lift)._replace(withheld=silent)
+    if state.nodes_unread:
+        yield hold(
+            "nodes_unread", "nodes with keys", HOLDS["nodes_unread"], "a worker reading the nodes topic"
+        )
     if shards := shards_with("stale_epoch"):
         lift = (
             "stopping the second scheduler; or, if the higher epoch was a mistake, `trueup reset --epoch N`"
@@ -182,11 +214,13 @@ def _guards(state: State, withheld: Counter[str]) -> Iterator[HoldInForce]:
     for node, count in sorted((node or "", n) for (by, node), n in state.held.items() if by == "not_fenced"):
         why = "it is down but not proved off, and its at_most_one tasks may still run"
         lift = "the node coming back; or, once you know that it is off, a fence"
-        yield HoldInForce("not_fenced", f"node {node}", why, count, lift, f"trueup fence {_argument(node)}")
+        yield HoldInForce(
+            "not_fenced", f"node {node}", why, count, lift, f"trueup fence {_argument(node)}", covers=[node]
+        )
 
 
 def _policy_holds(state: State) -> Iterator[HoldInForce]:
-    controls, withheld = state.cluster.controls, Counter[tuple[str, str]]()
+    controls, withheld = state.cluster.controls, _Shares(Counter)
 
     def set_by(name: str, job: str | None) -> str | None:
         """The source that decides this setting for a job, if it switches it on."""
@@ -196,7 +230,7 @@ def _policy_holds(state: State) -> Iterator[HoldInForce]:
     for (by, job), count in state.held.items():
         for name in (name for name, hold in _SET_BY.items() if hold == by):
             if source := set_by(name, job):
-                withheld[name, source] += count
+                withheld[name, source][job] += count
                 break
     for name, by in _SET_BY.items():
         # Each is a source, its scope, what it sets, and the glob under which that is changed.
@@ -215,7 +249,8 @@ def _policy_holds(state: State) -> Iterator[HoldInForce]:
                 off = "none" if name == "shadow_reasons" else "false"
                 run = f"trueup policy --set {name}={off}" + (f" {_argument(glob)}" if glob else "")
                 lift, run = ("a person", "trueup approve") if by == "approval" else ("a policy", run)
-                yield HoldInForce(by, scope, f"{where} sets {what}", withheld[name, source], lift, run)
+                its = withheld[name, source]
+                yield HoldInForce(by, scope, f"{where} sets {what}", its.total(), lift, run, covers=its)
 
 
 def _jobs(glob: str) -> str:

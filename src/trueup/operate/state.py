@@ -12,16 +12,22 @@ from aiokafka import ConsumerRecord
 from msgspec import structs
 
 from trueup.core.inspect import (
+    DRIFTS,
+    NOTICE_PREFIX,
+    RELAY_KEY,
     CommandView,
     Drift,
     JobView,
     NodeView,
+    Notice,
     ShardSummary,
     SightingView,
     TaskView,
     View,
     WitnessView,
     drift_of,
+    read_notice,
+    read_relay,
     read_view,
     tally_of,
 )
@@ -56,6 +62,13 @@ class State:
         self.drifted: dict[bytes, TaskView] = {}
         self.stuck: dict[bytes, tuple[Shard, View]] = {}
         self.alive_on: Counter[str | None] = Counter()
+        self.drifted_on: Counter[str | None] = Counter()
+        self.unheard: Counter[str] = Counter()
+        """The tasks that wait for each node that has never spoken."""
+        self.left_alone: dict[bytes, TaskView] = {}
+        """Those that get no command, whether or not they are alive."""
+        self.nodes_unread = False
+        self.notices: dict[bytes, Notice] = {}
         self.commands: Counter[tuple[str, str, str]] = Counter()
         """By state, action and reason."""
         self.held: Counter[tuple[str, str | None]] = Counter()
@@ -112,6 +125,9 @@ class State:
         self._changed_jobs.clear()
         return self._drifts
 
+    def total_drift(self) -> Drift:
+        return Drift(*map(sum, zip(*self.drifts().values(), strict=True)))
+
     async def catch_up(self, on_progress: OnProgress = lambda _: None) -> None:
         shards = {self._link.changelog(shard): shard for shard in self.shards}
         ends = await self._link.ends(shards)
@@ -134,14 +150,29 @@ class State:
         for shard, rows in self._waiting.items():
             # Each is let go as it is decoded, so that memory does not hold both forms.
             for key in list(rows):
-                self._put(shard, key, read_view(key, rows.pop(key)))
+                value = rows.pop(key)
+                if key == RELAY_KEY:
+                    self.nodes_unread = bool((relay := read_relay(value)) and relay.behind_reported)
+                elif not key.startswith(NOTICE_PREFIX):
+                    self._put(shard, key, read_view(key, value))
+                elif value is None:
+                    self.notices.pop(key, None)
+                else:
+                    self.notices[key] = read_notice(key, value)
 
     def _put(self, shard: Shard, key: bytes, view: View | None) -> None:
         if old := self.tasks.get(key) or self._others.get(key):
             if old == view:
                 return
             self._count(old, -1)
-            for kept in (self.tasks, self.drifted, self.stuck, self._others, self._withholding):
+            for kept in (
+                self.tasks,
+                self.drifted,
+                self.left_alone,
+                self.stuck,
+                self._others,
+                self._withholding,
+            ):
                 kept.pop(key, None)
             if isinstance(old, JobView):
                 del self.jobs[old.job]
@@ -166,8 +197,10 @@ class State:
             # A million tasks name few jobs and nodes.
             view = structs.replace(view, job=sys.intern(view.job), node=view.node and sys.intern(view.node))
             self.tasks[key] = view
-            if view.verdict not in ("agreed", "waiting", "closing"):
+            if view.verdict in DRIFTS:
                 self.drifted[key] = view
+            if view.reused or view.unreadable:
+                self.left_alone[key] = view
         else:
             self._others[key] = view
         if view.commands and any(command.state == "stuck" for command in view.commands):
@@ -181,8 +214,13 @@ class State:
             self._changed_jobs.add(view.job)
             if tally := tally_of(view):
                 _add(self._tallies[view.job], tally, sign)
+                for node in (view.node, *getattr(view, "also_on", ())) if tally in DRIFTS else ():
+                    _add(self.drifted_on, node, sign)
+        if isinstance(view, TaskView) and view.unheard and view.node is not None:
+            _add(self.unheard, view.node, sign)
         if isinstance(view, TaskView) and view.is_alive:
-            _add(self.alive_on, view.node, sign)
+            for node in (view.node, *view.also_on):
+                _add(self.alive_on, node, sign)
         for command in view.commands:
             _add(self.commands, (command.state, command.action, command.reason), sign)
             if command.held_by:

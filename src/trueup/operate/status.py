@@ -13,9 +13,10 @@ from trueup.log.shards import CLUSTER, Shard
 from trueup.messages.fields import NodeState
 from trueup.messages.times import format_duration
 from trueup.operate.approvals import AWAITING
+from trueup.operate.attention import concerns, overall
 from trueup.operate.controls import latest_controls
 from trueup.operate.findings import RecentFindings
-from trueup.operate.holds import list_holds
+from trueup.operate.holds import HoldInForce, list_holds
 from trueup.operate.link import Link
 from trueup.operate.state import State
 from trueup.operate.subjects import drifted_tasks
@@ -69,11 +70,17 @@ def status_of(state: State, kafka: KafkaFacts, most: int = _MOST_LISTED) -> Json
     syncs = [summary.synced_at for shard, summary in summaries.items() if shard != CLUSTER]
     synced_at = None if None in syncs else min(each or 0 for each in syncs)
     states = Counter(node.state for node in state.nodes.values())
+    total, astray = state.total_drift(), sum(1 for drift in drifts.values() if drift.drifted)
+    old, holds = old_shards(state), list_holds(state, kafka.latest)
+    warnings = [dict(zip(("kind", "why", "advice"), each, strict=True)) for each in _warnings(state, kafka)]
+    attention = concerns(state, kafka.findings)
     return {
         "type": "status",
         "prefix": kafka.prefix,
         "time": exact_stamp(round(now * 1000)),
-        "old": [*map(str, old_shards(state))],
+        "old": [*map(str, old)],
+        **overall(total, astray, warnings + attention, holds, bool(old)),
+        "attention": attention,
         "mode": mode_of(state.cluster, kafka.latest),
         "rules": switch_of(state, kafka.workers)._asdict(),
         "workers": None if kafka.workers is None else [_worker(each) for each in kafka.workers],
@@ -101,8 +108,8 @@ def status_of(state: State, kafka: KafkaFacts, most: int = _MOST_LISTED) -> Json
         "witnesses": dict(Counter(witness.state for witness in state.witnesses.values())),
         "jobs": len(drifts),
         "jobs_set_aside": sum(each.set_aside for each in health.values()),
-        "tasks": Drift(*map(sum, zip(*drifts.values(), strict=True)))._asdict(),
-        "jobs_astray": sum(1 for drift in drifts.values() if drift.drifted),
+        "tasks": total._asdict(),
+        "jobs_astray": astray,
         "worst_jobs": worst_jobs(((job, drift) for job, drift in drifts.items() if drift.drifted), most),
         "drifted_tasks": drifted_tasks(state, most),
         "commands": {
@@ -115,13 +122,8 @@ def status_of(state: State, kafka: KafkaFacts, most: int = _MOST_LISTED) -> Json
         ],
         "awaiting_approval": sum(count for (by, _), count in state.held.items() if by in AWAITING),
         "stuck": _stuck(state),
-        "holds": [
-            each._asdict() | {name: exact_stamp(getattr(each, name)) for name in ("since", "begins", "ends")}
-            for each in list_holds(state, kafka.latest)
-        ],
-        "warnings": [
-            dict(zip(("kind", "why", "advice"), each, strict=True)) for each in _warnings(state, kafka)
-        ],
+        "holds": [*map(_hold, holds)],
+        "warnings": warnings,
         "findings": kafka.findings,
     }
 
@@ -165,6 +167,11 @@ def _warnings(state: State, kafka: KafkaFacts) -> Iterator[tuple[str, str, str]]
     if (ahead := summary.time - round(time.time() * 1000)) > _MOST_AHEAD_MS:
         why = f"the time of {shard} is {format_duration(ahead)} ahead of this machine's"
         yield "clock_ahead", why, "check the clocks; under version 1 of the rules, timers wait until then"
+
+
+def _hold(hold: HoldInForce) -> Json:
+    told = {name: value for name, value in hold._asdict().items() if name != "covers"}
+    return told | {name: exact_stamp(told[name]) for name in ("since", "begins", "ends")}
 
 
 def _worker(worker: Worker) -> Json:

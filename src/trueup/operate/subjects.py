@@ -1,9 +1,8 @@
 """How one job, task or node stands, and which tasks have drifted, as JSON. The words may quote users."""
 
 import heapq
-from collections import Counter
-from collections.abc import Iterable
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import structs
@@ -11,7 +10,16 @@ from msgspec import structs
 from trueup.audit.explain import targets, witnessing, wording
 from trueup.audit.explain.story import Target
 from trueup.audit.scope import exact_stamp
-from trueup.core.inspect import Drift, JobView, PlacementView, SightingView, SlotView, TaskView, View
+from trueup.core.inspect import (
+    Drift,
+    JobView,
+    NodeView,
+    PlacementView,
+    SightingView,
+    SlotView,
+    TaskView,
+    View,
+)
 from trueup.errors import TrueupError
 from trueup.messages.text import clipped
 from trueup.operate.state import State
@@ -19,6 +27,13 @@ from trueup.operate.state import State
 Json = dict[str, Any]
 
 _NEVER = 2**63
+
+
+class Unplaced(View, frozen=True):
+    """That part of a job's count for which there is neither a task nor, yet, a command."""
+
+    job: str
+    count: int
 
 
 def find_subject(state: State, what: str, job: str | None = None, *, node: bool = False) -> Target:
@@ -36,7 +51,7 @@ def find_subject(state: State, what: str, job: str | None = None, *, node: bool 
 def subject_status(state: State, target: Target, most: int) -> Json:
     """`rows` has its tasks and empty places, the drifted first; `more` counts those beyond `most`."""
     if target.job is None:
-        views = [each for each in state.views() if each.node == target.node and each.job is not None]
+        views = [each for each in state.views() if target.node in nodes_of(each) and each.job is not None]
         own: View | None = state.nodes.get(target.node or "")
         facts = {"type": "node_status"} | node_json(state, target.node or "")
     else:
@@ -57,7 +72,38 @@ def subject_status(state: State, target: Target, most: int) -> Json:
 
 def drifted_tasks(state: State, most: int) -> list[Json]:
     """Those that trueup has been at for longest come first. An empty slot or place counts as a missing task."""
-    return _first(state, chain(state.drifted.values(), filter(verdict_of, state.views(tasks=False))), most)
+    return _first(state, drifted_rows(state), most) if most else []
+
+
+def drifted_rows(state: State) -> Iterator[View]:
+    """One for each task that counts as drifted, so that a list of them agrees with the total."""
+    short = Counter({job: drift.missing for job, drift in state.drifts().items() if drift.missing})
+    slots, kills = [], defaultdict[tuple[str, str, int], list[SightingView]](list)
+    for view in state.views(tasks=False):
+        if isinstance(view, SightingView) and view.trouble is None:
+            kills[view.job, view.task, view.attempt].append(view)
+        elif isinstance(view, SightingView | PlacementView):
+            short[view.job] -= isinstance(view, PlacementView)
+            yield view
+        elif isinstance(view, SlotView) and _is_empty(view):
+            slots.append(view)
+    for task in state.drifted.values():
+        if task.verdict == "missing":
+            short[task.job] -= 1
+        if kills and (seen := kills.get((task.job, task.task, task.attempt))):
+            commands = tuple(command for each in (task, *seen) for command in each.commands)
+            yield structs.replace(task, commands=commands)
+        else:
+            yield task
+    for slot in sorted(slots, key=lambda each: each.slot):
+        if short[slot.job] > 0:
+            short[slot.job] -= 1
+            yield slot
+    yield from (Unplaced(job, None, None, (), (), (), count) for job, count in (+short).items())
+
+
+def nodes_of(view: View) -> tuple[str | None, ...]:
+    return (view.node, *view.also_on) if isinstance(view, TaskView) else (view.node,)
 
 
 def node_json(state: State, name: str) -> Json:
@@ -67,9 +113,11 @@ def node_json(state: State, name: str) -> Json:
         "node": name,
         "state": node and node.state,
         "since": exact_stamp(clock(node.since)) if node else None,
+        "why": _why(node),
         "heard": exact_stamp(clock(node.heard_at)) if node and node.heard_at else None,
         "labels": node.labels if node else {},
         "alive": state.alive_on[name],
+        "drifted": state.drifted_on[name],
         "witness": witness
         and {
             "state": witness.state,
@@ -78,6 +126,16 @@ def node_json(state: State, name: str) -> Json:
             "known": witnessing.known_of_witness(witness),
         },
     }
+
+
+def _why(node: NodeView | None) -> str:
+    if node is None or node.state is None:
+        return "it has sent no heartbeat or inventory, and no node event names it"
+    if node.declared:
+        return f"a node event says that it is {node.state}"
+    if node.is_reachable:
+        return "it has spoken for itself"
+    return "its heartbeats have stopped" if node.heard_at else "it has said that it is leaving"
 
 
 def row_json(state: State, view: View) -> Json:
@@ -89,7 +147,9 @@ def row_json(state: State, view: View) -> Json:
         "attempt": getattr(view, "attempt", None),
         "slot": getattr(view, "slot", None),
         "node": view.node,
-        "name": wording.name_of(view),
+        "also_on": list(nodes_of(view)[1:]),
+        "name": f"{view.count:,} not placed" if isinstance(view, Unplaced) else wording.name_of(view),
+        "count": view.count if isinstance(view, Unplaced) else 1,
         "verdict": verdict_of(view),
         "want": getattr(view, "want", None),
         "state": getattr(view, "state", None),
@@ -103,7 +163,13 @@ def row_json(state: State, view: View) -> Json:
 def _known(view: View) -> str:
     if isinstance(view, SightingView):
         return witnessing.known_of_sighting(view)
-    return wording.known_of(view) if isinstance(view, TaskView) else f"{wording.name_of(view)} is empty"
+    if isinstance(view, Unplaced):
+        return f"the job is {view.count:,} short of its count, and trueup has yet to ask for them"
+    if isinstance(view, NodeView):
+        return f"{view.node} is {view.state}"
+    if isinstance(view, TaskView):
+        return wording.known_of(view)
+    return f"{wording.name_of(view)} is empty" if isinstance(view, SlotView | PlacementView) else ""
 
 
 def verdict_of(view: View) -> str | None:
@@ -114,7 +180,7 @@ def verdict_of(view: View) -> str | None:
 
 
 def _is_empty(view: View) -> bool:
-    return isinstance(view, PlacementView) or (
+    return isinstance(view, PlacementView | Unplaced) or (
         isinstance(view, SlotView) and bool(view.commands or view.gave_up)
     )
 

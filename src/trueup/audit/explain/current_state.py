@@ -171,7 +171,7 @@ def _why_not_killed(task: TaskView, outlook: Outlook) -> str:
         return f"it has until {stamp(to_millis(kill.time))}" + (f" ({settings})" if settings else "")
     if task.found != "alive":
         return "nothing says that it is alive"
-    if task.verdict == "agreed":
+    if task.verdict in ("agreed", "duplicate"):
         return "the scheduler wants it"
     if task.verdict == "unknown":
         return f"`unknown` is {outlook.settings.unknown} for this job"

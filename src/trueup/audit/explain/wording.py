@@ -114,6 +114,7 @@ def known_of(attempt: TaskView) -> str:
     on_node = f" on {attempt.node}" if attempt.node else ""
     if attempt.found == "alive":
         found = f"is {attempt.state or 'seen by the witness'}{on_node}"
+        found += f", and also on {', '.join(attempt.also_on)}" if attempt.also_on else ""
     elif attempt.witnessed == "ghost":
         found = f"is a ghost: no witness sees any of it{on_node}"
     elif attempt.found == "ended":

@@ -3,9 +3,16 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from trueup.core.inspect import CommandView, NodeView, PlacementView, SightingView, SlotView, TaskView, View
-
-DRIFTS = ("missing", "unwanted", "unknown", "exempt")
+from trueup.core.inspect import (
+    DRIFTS,
+    CommandView,
+    NodeView,
+    PlacementView,
+    SightingView,
+    SlotView,
+    TaskView,
+    View,
+)
 
 SCHEMA = """
 CREATE TABLE stretches (

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from trueup.audit.history.recording import History
-from trueup.audit.history.stretches import DRIFTS
 from trueup.audit.scope import exact_stamp
 from trueup.audit.scratch import Database
+from trueup.core.inspect import DRIFTS
 
 Json = dict[str, Any]
 

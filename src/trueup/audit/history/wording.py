@@ -15,6 +15,8 @@ _KINDS = {
     "unwanted": "running though not wanted",
     "unknown": "running with no record",
     "exempt": "running with a record that cannot be trusted",
+    "duplicate": "running on several nodes",
+    "stranded": "on a node that was down and not fenced",
 }
 _OUTCOMES = {"ongoing": "still so", "wanted": "wanted and running", "over": "over"}
 _RESOURCES = {

@@ -40,6 +40,7 @@ class ScanKind(StrEnum):
     CLOSE = "close"
     CLEAR = "clear"
     OMIT = "omit"
+    OMIT_COPY = "omit_copy"
     LOSE = "lose"
     PLACE = "place"
     RESET_EPOCH = "reset_epoch"

@@ -34,6 +34,8 @@ def visit(state: JobContext, scan: Scan, row: Subject) -> None:
         resets.uncount(state, row)
     elif kind == ScanKind.RESET_EPOCH and isinstance(row, Job | Group):
         resets.lower_definition(state, row)
+    elif kind == ScanKind.OMIT_COPY and isinstance(row, Attempt):
+        reports.omit_second_copy(state, row, scan.about)
     elif isinstance(row, Attempt):
         _visit_attempt(state, kind, state.job(row.job), row)
     elif isinstance(row, Slot) and kind != ScanKind.SYNC:

@@ -31,6 +31,8 @@ def apply_node_report(state: JobContext, event: NodeReport) -> None:
         state.scan(ScanKind.PLACE, keys.LOCAL_GROUPS, about=node.node)
         state.scan(ScanKind.REFRESH, on_node)
         state.enqueue_review(node)
+    if node.state == "gone" or (event.tasks is not None and not event.partial):
+        state.scan(ScanKind.OMIT_COPY, keys.ALSO_ON + name(node.node), about=node.node)
     if event.tasks is None:
         return
     order = order_of(event, state.event_time)

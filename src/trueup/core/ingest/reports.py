@@ -80,7 +80,10 @@ def _take_report(
         # That is how the copy left behind has ended, and not the attempt.
         reported = "lost"
     moved = node is not None and node != attempt.node
-    if moved and attempt.node is not None and evidence.is_about_another_copy(attempt, reported, node):
+    elsewhere = moved and attempt.node is not None and evidence.is_about_another_copy(attempt, reported, node)
+    if node is not None and (elsewhere or attempt.also_on):
+        _track_second_copy(state, attempt, node, is_there=elsewhere and reported in ("pending", "running"))
+    if elsewhere:
         _note_duplicate(state, attempt, reported, node)
         return False
     unasked = reported in _OUTCOMES and (attempt.wanted or attempt.want is None)
@@ -150,6 +153,13 @@ def apply_omission(state: JobContext, job: Job, attempt: Attempt) -> bool:
     return bool(proof)
 
 
+def omit_second_copy(state: JobContext, attempt: Attempt, node: str) -> None:
+    """That node is gone, or its whole inventory is in hand."""
+    known = state.find_node(node)
+    if attempt.listed_in != state.totals.inventories or (known is not None and known.state == "gone"):
+        _track_second_copy(state, attempt, node, is_there=False)
+
+
 def mark_reused(state: JobContext, attempt: Attempt, what_happened: str) -> None:
     attempt.reused = True
     if state.rules.retries_are_reuse:
@@ -208,6 +218,13 @@ def _find_alive(attempt: Attempt, reported: str, time: int, moved: bool, skew: i
         attempt.running_since = time if attempt.running_since is None else attempt.running_since
     elif attempt.state != "running":
         attempt.state, attempt.last_pending = "pending", time
+
+
+def _track_second_copy(state: JobContext, attempt: Attempt, node: str, *, is_there: bool) -> None:
+    if state.rules.second_copies and is_there != (node in attempt.also_on):
+        others = [each for each in attempt.also_on if each != node]
+        attempt.also_on = (*others, *[node] * is_there)[-_MAX_REMEMBERED_DUPLICATES:]
+        state.table.save(attempt)
 
 
 def _note_duplicate(state: JobContext, attempt: Attempt, reported: str, node: str | None) -> None:

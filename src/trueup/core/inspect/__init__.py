@@ -6,8 +6,9 @@ a copy of that row again. Times are log time: `ShardSummary.broker_time` convert
 
 from trueup.core.inspect.applied import settings_of_hold, settings_of_try
 from trueup.core.inspect.controls import CONTROLS_KEY, ControlsView, Mode, Setting, read_controls
-from trueup.core.inspect.drift import Drift, drift_of, tally_of
+from trueup.core.inspect.drift import DRIFTS, Drift, drift_of, tally_of
 from trueup.core.inspect.dry_run import Outlook, SyncWait, outlooks
+from trueup.core.inspect.notices import NOTICE_PREFIX, Notice, read_notice
 from trueup.core.inspect.previewing import Released, preview
 from trueup.core.inspect.selecting import Selection, WatchedTable
 from trueup.core.inspect.signers import RELAY_KEY, keys_row, read_keys, read_relay
@@ -36,6 +37,8 @@ from trueup.messages.controls import PauseRule
 
 __all__ = [
     "CONTROLS_KEY",
+    "DRIFTS",
+    "NOTICE_PREFIX",
     "PROGRESS_KEY",
     "RELAY_KEY",
     "SUMMARY_KEYS",
@@ -49,6 +52,7 @@ __all__ = [
     "Mode",
     "NodeKeys",
     "NodeView",
+    "Notice",
     "Outlook",
     "PauseRule",
     "PlacementView",
@@ -75,6 +79,7 @@ __all__ = [
     "read_controls",
     "read_keys",
     "read_node_state",
+    "read_notice",
     "read_relay",
     "read_view",
     "settings_of_hold",

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from trueup.core.inspect.views import JobView, PlacementView, SightingView, SlotView, TaskView, View
 
+DRIFTS = ("missing", "unwanted", "unknown", "exempt", "duplicate", "stranded")
+"""The verdicts that count as drift."""
+
 
 class Drift(NamedTuple):
     wanted: int = 0
@@ -20,10 +23,14 @@ class Drift(NamedTuple):
     """Alive with no record."""
     exempt: int = 0
     """Alive, and left alone because its record cannot be trusted."""
+    duplicate: int = 0
+    """Wanted once, and reported alive on several nodes."""
+    stranded: int = 0
+    """On a node that is down, and not run elsewhere until that node is fenced."""
 
     @property
     def drifted(self) -> int:
-        return self.missing + self.unwanted + self.unknown + self.exempt
+        return self.missing + self.unwanted + self.unknown + self.exempt + self.duplicate + self.stranded
 
 
 def tally_of(view: View) -> str | None:
@@ -39,12 +46,14 @@ def tally_of(view: View) -> str | None:
 
 def drift_of(job: JobView | None, tally: Counter[str]) -> Drift:
     agreed, waiting, missing = tally["agreed"], tally["waiting"], tally["missing"]
+    placed = agreed + waiting + tally["duplicate"] + tally["stranded"]
     if job is not None and job.stopped:
-        wanted = missing = waiting = 0
+        wanted = waiting = 0
     elif job is not None and job.count is not None:
         wanted = max(0, job.count - tally["done"])
-        missing = max(0, wanted - agreed - waiting - tally["exempt"])
+        # A record of a task that is not there is drift even if the count is met without it.
+        missing = max(missing, wanted - placed - tally["exempt"])
     else:
-        wanted = agreed + waiting + missing
-    others = tally["unwanted"], tally["unknown"], tally["exempt"]
-    return Drift(wanted, agreed + sum(others), agreed, waiting, missing, *others)
+        wanted = placed + missing
+    alive = tally["unwanted"], tally["unknown"], tally["exempt"], tally["duplicate"]
+    return Drift(wanted, agreed + sum(alive), agreed, waiting, missing, *alive, tally["stranded"])

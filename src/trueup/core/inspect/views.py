@@ -15,7 +15,9 @@ from trueup.core.state.witnesses import Sighting, Witness
 from trueup.messages.fields import NodeState
 from trueup.messages.reasons import HOLDS, REASONS
 
-Verdict = Literal["agreed", "waiting", "missing", "unwanted", "unknown", "exempt", "closing", "over"]
+Verdict = Literal[
+    "agreed", "waiting", "missing", "unwanted", "unknown", "exempt", "duplicate", "stranded", "closing", "over"
+]  # fmt: skip
 
 _VIEWED_TAGS = frozenset(kind.TAG for kind in (Attempt, Job, Slot, Placement, WatchedNode, Sighting, Witness))
 _DOUBT_REASONS = frozenset(reason for reason, about in REASONS.items() if about.doubt)
@@ -71,6 +73,10 @@ class TaskView(View, frozen=True):
     reused: bool
     witnessed: str | None = None
     """`seen` or `condemned` if a witness sees it; `absent`, and then `ghost`, if one should and does not."""
+    also_on: tuple[str, ...] = ()
+    """The other nodes that report it alive."""
+    unheard: bool = False
+    """It has long waited for a node that has never spoken."""
 
     @property
     def is_alive(self) -> bool:
@@ -111,6 +117,9 @@ class NodeView(View, frozen=True):
     heard_at: int | None
     """None for a node that sends no heartbeats."""
     labels: dict[str, str]
+    declared: bool
+    """A node event has said that it is in this state."""
+    speaks_while_gone: bool
 
     @property
     def is_reachable(self) -> bool:
@@ -153,6 +162,8 @@ class WitnessView(View, frozen=True):
     obeys: bool
     heard_at: int
     error: str | None
+    is_blind: bool
+    """It sees only part of its node, or what it sees cannot be used."""
 
 
 def read_view(key: bytes, value: bytes | None) -> View | None:
@@ -185,7 +196,7 @@ def view_of(row: Row) -> View | None:
             return TaskView(
                 row.job, row.task, row.node, commands, doubts, holds, row.number, _verdict(row, holds), row.want,
                 row.hold, row.found, row.outcome or row.state, row.missing, row.zombie, row.exempt, row.reused,
-                row.witnessed,
+                row.witnessed, _also_on(row), "unheard_noted" in row.conditions,
             )  # fmt: skip
         case Job():
             definition = row.declared, row.stopped, row.count
@@ -224,12 +235,16 @@ def view_of(row: Row) -> View | None:
                 row.obeys,
                 row.heard_at,
                 row.error,
+                row.state == "blind" or "blind_reported" in row.conditions,
             )
         case WatchedNode():
             heard_at = row.heard_at if row.sends_heartbeats else None
+            told = row.last_node_event
+            declared = told is not None and (told.time >= row.state_since or not row.sends_heartbeats)
             return NodeView(
-                None, None, row.node, *_pending(row), row.state, row.state_since, heard_at, row.labels or {}
-            )
+                None, None, row.node, *_pending(row), row.state, row.state_since, heard_at, row.labels or {},
+                declared, row.spoke_while_gone,
+            )  # fmt: skip
     return None
 
 
@@ -255,7 +270,18 @@ def _command(command: OpenCommand) -> CommandView:
     )  # fmt: skip
 
 
+def _also_on(attempt: Attempt) -> tuple[str, ...]:
+    return attempt.also_on and tuple(node for node in attempt.also_on if node != attempt.node)
+
+
 def _verdict(attempt: Attempt, holds: tuple[str, ...]) -> Verdict:
+    verdict = _against_its_record(attempt, holds)
+    if verdict == "agreed" and _also_on(attempt):
+        return "duplicate"
+    return "stranded" if "not_fenced" in holds and verdict in ("agreed", "waiting", "closing") else verdict
+
+
+def _against_its_record(attempt: Attempt, holds: tuple[str, ...]) -> Verdict:
     if attempt.found == "alive" or attempt.zombie:
         if attempt.left_alone:
             return "exempt"

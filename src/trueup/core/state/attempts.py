@@ -110,6 +110,8 @@ class Attempt(Subject):
     last_pending: int = 0
     listed_in: int = 0
     duplicates: tuple[str, ...] = ()
+    # Those of them that still report it alive.
+    also_on: tuple[str, ...] = ()
     outcome_conflict: bool = False
     # The node that has signed these reports, and whether nobody else has put the attempt there.
     signed_by: str | None = None
@@ -176,6 +178,8 @@ class Attempt(Subject):
             entries.append((keys.ON_NODE + name(contribution.wanted_on), b"\1" + key))
         elif node is not None and (self.outcome is None or self.alive_after_end):
             entries.append((keys.ON_NODE + name(node), b"\0" + key))
+        for other in self.also_on:
+            entries.append((keys.ALSO_ON + name(other), key))
         if self.nodeless is not None:
             entries.append((keys.NODELESS + bytes([self.nodeless[0]]), rising(self.nodeless[1]) + key))
         if contribution.successor and self.after is not None:

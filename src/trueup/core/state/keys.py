@@ -68,6 +68,7 @@ JOB_BUDGET_QUEUE = _index(b"j", 8)  # job; place in the queue
 AWAITING_CATCH_UP = _index(b"t")
 SEEN_AS = _index(b"x")  # the name by which nodes know a task
 SIGHTED_ON = _index(b"y")  # node
+ALSO_ON = _index(b"z")  # the node of a second copy
 
 # Of the work that is due at one moment, the lower turn goes first.
 EARLY_TURN = b"\0"
