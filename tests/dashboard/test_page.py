@@ -1,25 +1,18 @@
 """The dashboard, in Chromium."""
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
-from tests.audit.test_page import HOSTILE, QUIET, chromium
+from tests.audit.test_page import HOSTILE
+from tests.dashboard.browsing import page_at
 from tests.operate.site import POLICY, intent, node, running, status
 
 pytestmark = pytest.mark.live
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
 async def page(site):
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium(), args=QUIET)
-        page = await browser.new_page(viewport={"width": 1280, "height": 900})
-        page.asked, page.complaints = [], []
-        page.on("request", lambda request: page.asked.append((request.method, request.url)))
-        page.on("console", lambda message: page.complaints.append(message.text))
-        page.on("pageerror", lambda error: page.complaints.append(str(error)))
-        await page.goto(site.url)
+    async with page_at(site.url) as page:
         yield page
 
 
@@ -36,7 +29,9 @@ async def test_it_shows_drift_as_it_happens_and_explains_it_with_names_as_text(s
     await site.cli("pause", "calm", "--by", "ana", "--why", HOSTILE)
     await expect(page.locator("#headline")).to_have_text("2 tasks drifted, in 2 jobs")
     await expect(page.locator("#jobs tbody tr")).to_have_text(["calm121 unknown", f"{HOSTILE}011 unwanted"])
-    await expect(page.locator("#nodes li")).to_have_text([f"{HOSTILE}draining, 1 task", "n12 tasks"])
+    await expect(page.locator("#nodes li")).to_have_text(
+        [f"{HOSTILE}draining, 1 task1 driftedno witness", "n12 tasks1 driftedno witness"]
+    )
     await expect(page.locator("#holds")).to_contain_text(f"paused by ana: {HOSTILE}")
     await expect(page.locator("#holds code")).to_have_text("trueup resume calm")
     await site.send({"type": "notice", "job": "calm", "kind": "not_known_yet", "why": HOSTILE})
@@ -46,26 +41,25 @@ async def test_it_shows_drift_as_it_happens_and_explains_it_with_names_as_text(s
 
     await page.locator("#commands a", has_text="kill").click()
     await expect(page.locator("#story-title")).to_have_text(f"The kill for task a\\u202eb of job {HOSTILE}")
-    await expect(page.locator(".ruling")).to_contain_text("but the scheduler has it stopping")
+    await expect(page.locator("#story .ruling")).to_contain_text("but the scheduler has it stopping")
     await page.screenshot(path=tmp_path / "story.png")
     await page.keyboard.press("Escape")
 
     await page.keyboard.press("/")
     await page.keyboard.type("XXX")
-    await expect(page.locator("#tasks td:first-child")).to_have_text([long])
-    await expect(page.locator("#jobs .more")).to_have_text("None matches.")
+    await expect(page.locator("#tasks td:nth-child(2) a")).to_have_text([long])
+    await expect(page.locator("#jobs td a")).to_have_text(["calm"])
     await page.set_viewport_size({"width": 380, "height": 800})
     assert await page.evaluate("document.documentElement.scrollWidth") <= 380
     await page.locator("#ask a").click()
     await expect(page.locator("#story-body")).to_contain_text("the log has no job or task XXX")
     await page.locator("#close").click()
-    await page.locator("#tasks td a").click()
+    await page.locator("#tasks td a").first.click()
     await expect(page.locator("#story-body")).to_contain_text("the scheduler wants it")
 
     assert await page.title() == "trueup"
     assert await page.locator("body script, main img, dialog img").count() == 0
     assert all(method == "GET" and url.startswith(site.url) for method, url in page.asked)
-    assert page.complaints == []
 
 
 async def test_it_says_when_its_data_is_old(site, page):
@@ -77,3 +71,4 @@ async def test_it_says_when_its_data_is_old(site, page):
     assert await site.dashboard.stop() == 0
     await expect(page.locator("#notice")).to_contain_text("server does not answer. What you see is at least")
     await expect(page.locator("#headline")).to_be_visible()
+    await expect(page.locator("#mode")).to_be_visible()

@@ -20,6 +20,7 @@ class Question(NamedTuple):
     job: str | None
     since: int | None
     """Begin at the last checkpoint before this time."""
+    node: bool
 
 
 class Explainer:
@@ -62,7 +63,7 @@ def _tell(connection: Connection, question: Question) -> dict[str, Any]:
     from trueup.audit.live import open_topics
 
     with open_topics(connection, question.since) as evidence:
-        story = explain(evidence, question.what, question.job)
+        story = explain(evidence, question.what, question.job, node=question.node)
     rulings = [
         each.command.model_dump(include={"id", "action", "reason", "why", "task"})
         | {"rule": each.rule, "settings": each.settings, "tries": each.tries, "closed": each.closed_at}

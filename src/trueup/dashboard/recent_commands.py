@@ -7,6 +7,7 @@ from aiokafka import ConsumerRecord
 
 from trueup.audit.scope import exact_stamp
 from trueup.client.receiver import read_command
+from trueup.dashboard.asking import words_of
 from trueup.messages.times import to_millis
 
 KEPT = 2000
@@ -35,8 +36,10 @@ class RecentCommands:
                 fields["first"] = earlier.fields["first"]
             else:
                 fields["first"] = time if command.try_ == 1 else None
-            names = (command.id, command.action, command.reason, command.job, command.task, command.node)
-            kept[command.id] = ListedCommand(time, "\n".join(filter(None, names)).lower(), fields)
+            words = words_of(
+                command.job, command.task, command.node, command.id, command.action, command.reason
+            )
+            kept[command.id] = ListedCommand(time, words, fields)
         for kept in (self._probes, self._others):
             if len(kept) > 2 * KEPT:
                 for old in sorted(kept, key=lambda each: kept[each].time)[:-KEPT]:

@@ -22,7 +22,10 @@ _FILES = {
     "/": ("index.html", "text/html"),
     "/style.css": ("style.css", "text/css"),
     "/icon.svg": ("icon.svg", "image/svg+xml"),
-    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("app", "dom", "panels", "story")},
+    **{
+        f"/{name}.js": (f"{name}.js", "text/javascript")
+        for name in ("app", "dom", "glance", "panels", "story")
+    },
 }
 _HEADERS = {
     # With trusted types required, the browser refuses to parse any string as markup.
@@ -33,7 +36,6 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_LONGEST_QUERY = 2100
 _LONGEST_TIME = 15
 
 
@@ -83,8 +85,7 @@ def _routes(watcher: Watcher, explainer: Explainer) -> list[web.RouteDef]:
         return web.Response(body=bodies[request.path], content_type=_FILES[request.path][1], charset="utf-8")
 
     async def state(request: web.Request) -> web.Response:
-        query = request.query.get("q", "")[:_LONGEST_QUERY]
-        return _json(page_data(watcher, query, probes="probes" in request.query))
+        return _json(page_data(watcher, request.query))
 
     async def explain(request: web.Request) -> web.Response:
         what, job, since = (request.query.get(name, "") for name in ("what", "job", "since"))
@@ -92,7 +93,8 @@ def _routes(watcher: Watcher, explainer: Explainer) -> list[web.RouteDef]:
             raise web.HTTPForbidden(text="another site may not start a replay\n")
         if not what or (since and not (since.isascii() and since.isdigit() and len(since) <= _LONGEST_TIME)):
             raise web.HTTPBadRequest(text="give what=NAME, and optionally job=NAME and since=MILLISECONDS\n")
-        return _json(await explainer.answer(Question(what, job or None, int(since) if since else None)))
+        question = Question(what, job or None, int(since) if since else None, "node" in request.query)
+        return _json(await explainer.answer(question))
 
     async def alive(_: web.Request) -> web.Response:
         return web.Response(text="serving\n")

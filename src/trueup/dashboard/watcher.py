@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
+import time
 from dataclasses import dataclass
 from typing import NoReturn
 
 from aiokafka import TopicPartition
 
 from trueup.dashboard.recent_commands import KEPT, RecentCommands
+from trueup.dashboard.trend import Trend
 from trueup.errors import TrueupError
 from trueup.kafka.connection import Connection
 from trueup.messages import printable
 from trueup.operate.findings import RecentFindings
 from trueup.operate.link import Link, open_link
 from trueup.operate.state import State, follow_state
-from trueup.operate.status import KafkaFacts, ask_kafka
+from trueup.operate.status import KafkaFacts, ask_kafka, old_shards
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,7 @@ class Snapshot:
     state: State
     kafka: KafkaFacts
     commands: RecentCommands
+    findings: RecentFindings
 
 
 class Watcher:
@@ -37,6 +40,7 @@ class Watcher:
         self.loading: float | None = None
         """The share of the changelogs that is read, while they are read from the start."""
         self.error: str | None = None
+        self.trend = Trend()
 
     async def run(self) -> NoReturn:
         while True:
@@ -64,7 +68,10 @@ class Watcher:
                             await commands.keep_within(partition, KEPT)
                     await state.catch_up()
                     found = await ask_kafka(link, state, findings, read_backlog=False)
-                    self.snapshot, self.loading, self.error = Snapshot(state, found, latest), None, None
+                    self.snapshot = Snapshot(state, found, latest, findings)
+                    self.loading = self.error = None
+                    if not old_shards(state):
+                        self.trend.add(time.time(), state.total_drift())
                     await asyncio.sleep(_ROUND_SECONDS)
 
     def _on_progress(self, share: float) -> None:

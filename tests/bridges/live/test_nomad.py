@@ -1,14 +1,19 @@
 """The bridge against a real Nomad, with the rights that the docs list."""
 
 import json
+import re
 import signal
 import uuid
 from contextlib import contextmanager
 
 import pytest
+from playwright.async_api import expect
 
 from tests.bridges.live.nomad_cluster import NomadCluster
 from tests.bridges.live.scene import documented
+from tests.dashboard.browsing import page_at, row
+from tests.dashboard.serving import start_dashboard
+from tests.support.processes import flags
 from tests.support.waiting import eventually
 from trueup.bridges.nomad import api, system
 from trueup.bridges.sdk.live import Gap
@@ -329,3 +334,26 @@ async def test_a_wrong_setting_gives_one_line(nomad, scene):
         assert await bridge.wait() == 2
         assert cause in bridge.stderr and bridge.stderr.count("\n") == 1, bridge.stderr
     assert not scene.log.find("sync")
+
+
+async def test_the_dashboard_shows_an_allocation_that_runs_on_after_it_was_stopped(nomad, scene, trueup):
+    [old] = await nomad.run("web", node="client-1")
+    await scene.worker()
+    assert (await trueup.run("enforce", "shadow", *flags(scene.connection))).returncode == 0
+    await scene.bridge("nomad", "-n", nomad.name, "--patience", 0, env=nomad.reader)
+    _, url = await start_dashboard(trueup, scene.connection)
+    async with page_at(url) as page:
+        await expect(page.locator("#totals")).to_have_text("1 wanted, 1 found, in 1 job")
+        await expect(page.locator("#headline")).to_have_text("No drift")
+        await expect(page.locator("#mode")).to_have_text("in shadow: not enforcing")
+        await row(page, "nodes", "client-1").click()
+        await expect(page.locator("#node dl")).to_contain_text("a node event says that it is up")
+
+        with nomad.frozen("client-1"):
+            nomad.request("POST", f"allocation/{old}/stop")
+            await expect(row(page, "tasks", old)).to_contain_text(
+                re.compile("^unwanted.*kill held by shadow")
+            )
+            await expect(page.locator("#headline")).to_contain_text("drifted, in 1 job")
+        await expect(row(page, "tasks", old)).to_have_count(0)
+        await expect(page.locator("#headline")).to_have_text("No drift")

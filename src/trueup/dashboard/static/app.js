@@ -1,6 +1,6 @@
 // Asks for the state each second, and says when what is shown is old.
 
-import { $, age, setText } from "./dom.js";
+import { $, addressOf, age, here, setText } from "./dom.js";
 import { draw } from "./panels.js";
 import { followFragment } from "./story.js";
 
@@ -9,16 +9,18 @@ const TYPING_MS = 150;
 const ANSWER_MS = 8000;
 
 const search = $("#search");
-let timer, answeredAt, asked = 0;
+let timer, answeredAt, arriving, asked = 0;
 
 function refreshIn(wait) {
+  // An answer that is still on its way may be for another address.
+  asked++;
   clearTimeout(timer);
   timer = setTimeout(refresh, wait);
 }
 
 async function refresh() {
-  const turn = ++asked;
-  const query = new URLSearchParams({ q: search.value.trim(), ...($("#probes").checked && { probes: "" }) });
+  const turn = asked;
+  const query = new URLSearchParams({ ...here(), ...($("#probes").checked && { probes: "" }) });
   const state = await fetch(`api/state?${query}`, { signal: AbortSignal.timeout(ANSWER_MS) })
     .then((response) => response.json())
     .catch(() => null);
@@ -33,6 +35,9 @@ async function refresh() {
     answeredAt = Date.now();
     $("main").hidden = false;
     draw(state);
+    tellMode(state.status.mode);
+    arriving?.();
+    arriving = null;
   }
   tell(...freshness(state));
 }
@@ -49,6 +54,11 @@ function freshness({ status, loading, trouble }) {
   return ["old", `${old} ${cause || workers}`];
 }
 
+function tellMode({ enforcing, words }) {
+  setText($("#mode"), words);
+  $("#mode").className = `tag ${enforcing ? "action" : "held"}`;
+}
+
 function tell(word, notice) {
   document.body.dataset.freshness = word;
   document.title = word === "old" ? "(old) trueup" : "trueup";
@@ -57,21 +67,39 @@ function tell(word, notice) {
   $("#notice").hidden = !notice;
 }
 
+// One search is one step back, however many keys it took.
 function onSearch() {
-  const query = search.value ? `?${new URLSearchParams({ q: search.value })}` : "";
-  history.replaceState(null, "", location.pathname + query + location.hash);
+  const { q, hold, scope } = here();
+  history[q ? "replaceState" : "pushState"](null, "", addressOf({ q: search.value, hold, scope }));
   refreshIn(TYPING_MS);
 }
 
-search.value = new URLSearchParams(location.search).get("q") ?? "";
+function onAddress() {
+  search.value = here().q ?? "";
+  refreshIn(0);
+}
+
+function onClick(event) {
+  const link = event.target.closest("a");
+  if (!link || link.hash || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const [before, section] = [here(), link.closest("section")];
+  history.pushState(null, "", link.href);
+  const changed = (name) => here()[name] && here()[name] !== before[name];
+  const opened = changed("node") ? $("#node") : (changed("hold") || changed("scope")) && $("#withheld");
+  arriving = () => {
+    if (link.matches(".turn")) for (const each of section.querySelectorAll(".scroll, .rows")) each.scrollTop = 0;
+    if (!opened) return;
+    opened.focus({ preventScroll: true });
+    opened.scrollIntoView({ block: opened.id === "node" ? "start" : "nearest" });
+  };
+  onAddress();
+}
+
 search.oninput = onSearch;
 $("#probes").onchange = () => refreshIn(0);
-$("#nodes").onclick = (event) => {
-  const name = event.target.closest("[data-search]")?.dataset.search;
-  if (name === undefined) return;
-  search.value = name;
-  onSearch();
-};
+addEventListener("click", onClick);
+addEventListener("popstate", onAddress);
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || document.activeElement === search) return;
   event.preventDefault();
@@ -80,4 +108,4 @@ addEventListener("keydown", (event) => {
 // A hidden tab's timers are slowed down.
 document.addEventListener("visibilitychange", () => refreshIn(0));
 followFragment();
-refresh();
+onAddress();

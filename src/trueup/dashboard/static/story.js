@@ -5,7 +5,7 @@ import { $, clock, el, explainLink, setText } from "./dom.js";
 const LOOK_BACK_MS = 3600_000;
 const FEW_STEPS = 4;
 const dialog = $("#story");
-let asking = new AbortController();
+let asking = new AbortController(), askingHistory = new AbortController(), historyOf;
 
 export function followFragment() {
   $("#close").onclick = () => dialog.close();
@@ -20,7 +20,7 @@ export function followFragment() {
 }
 
 async function open() {
-  const { what, job, at } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const { what, job, node, at } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   asking.abort();
   if (!what) return dialog.close();
   const { signal } = (asking = new AbortController());
@@ -30,15 +30,9 @@ async function open() {
 
   // Beginning at a checkpoint keeps the replay short, however long the log is.
   const since = at === "start" ? "" : Math.max(0, (Math.floor(at) || Date.now()) - LOOK_BACK_MS);
-  let story;
-  try {
-    const response = await fetch(`api/explain?${new URLSearchParams({ what, job: job ?? "", since })}`, { signal });
-    story = response.ok ? await response.json() : { error: await response.text() };
-  } catch {
-    story = { error: "the dashboard's server does not answer" };
-  }
+  const story = await ask({ what, job: job ?? "", since, ...(node && { node }) }, signal);
   if (signal.aborted) return;
-  const whole = since !== "" && el("p", explainLink({ what, job, at: "start" }, "Replay the whole log"));
+  const whole = since !== "" && el("p", explainLink({ what, job, node, at: "start" }, "Replay the whole log"));
   if (story.error) {
     $("#story-body").replaceChildren(el("div", el("p.alarming", `No explanation: ${story.error}.`), whole));
     return;
@@ -51,6 +45,30 @@ async function open() {
     story.steps.length > 0 && [el("h3", "What happened"), ...steps(story.steps)],
     !command && story.rulings.length > 0 && [el("h3", "Its latest commands"), ...story.rulings.slice(-10).map(ruling)],
     story.notes.map((note) => el("p.faint", note)), story.notes.length > 0 && whole));
+}
+
+async function ask(question, signal) {
+  try {
+    const response = await fetch(`api/explain?${new URLSearchParams(question)}`, { signal });
+    return response.ok ? await response.json() : { error: await response.text() };
+  } catch {
+    return { error: "the dashboard's server does not answer" };
+  }
+}
+
+// A replay is costly, so it is made again only when the node's state has changed.
+export async function showHistory(node, changedAt) {
+  if (historyOf === (historyOf = JSON.stringify([node, changedAt]))) return;
+  askingHistory.abort();
+  if (!node) return;
+  const { signal } = (askingHistory = new AbortController());
+  const box = $("#history");
+  box.replaceChildren(el("p.faint", "Replaying the log…"));
+  const story = await ask({ what: node, node: "", since: Date.now() - LOOK_BACK_MS }, signal);
+  if (signal.aborted) return;
+  const told = story.error ? el("p.faint", `No history: ${story.error}.`) : el("ol.steps", story.steps.map(step));
+  box.replaceChildren(told, el("p", explainLink({ what: node, node: 1, at: "start" }, "Replay the whole log")));
+  box.scrollTop = box.scrollHeight;
 }
 
 function ruling(row) {
