@@ -106,7 +106,9 @@ def _note_move(attempt: Attempt, left: str | None) -> None:
     former = attempt.former_node
     if left is not None and (former is None or attempt.reported_node != former):
         former = left
-    attempt.former_node, attempt.stayed = None if former == attempt.intended_node else former, False
+    attempt.former_node, attempt.stayed = left if former == attempt.intended_node else former, False
+    if attempt.former_node and attempt.intent is not None:
+        attempt.moved_at = attempt.intent.time
     if attempt.former_node and attempt.intended_node and attempt.reported_node is None:
         attempt.missing = False
 

@@ -87,7 +87,9 @@ def _take_report(
         _note_duplicate(state, attempt, reported, node)
         return False
     unasked = reported in _OUTCOMES and (attempt.wanted or attempt.want is None)
-    if attempt.report is not None and order.is_stale(attempt.report):
+    # Each node counts its `seq` by itself.
+    is_new_sender = moved and attempt.former_node is not None and node == attempt.intended_node
+    if attempt.report is not None and not is_new_sender and order.is_stale(attempt.report):
         # An outcome that was only held up on its way is still the attempt's outcome.
         if reported not in _OUTCOMES or attempt.outcome or order.senders_order(attempt.report) is not None:
             state.count_stale("inventory_entry" if listed else "status")
@@ -102,6 +104,10 @@ def _take_report(
         attempt.retry = "likely"
     attempt.report = _keeping_order(attempt.report, order) if listed else order
     state.table.save(attempt)
+    if attempt.moved_at is not None and evidence.may_precede_arrival(attempt, reported, node, state.settings):
+        attempt.reported_node = attempt.state = None
+        attempt.missing, attempt.placed_at = False, order.time
+        return True
     if (
         attempt.former_node
         and not attempt.stayed
@@ -203,7 +209,7 @@ def _find_alive_after_end(state: JobContext, attempt: Attempt, time: int, moved:
         if attempt.reopened and attempt.wanted and not attempt.reused:
             # So it was no restore: the scheduler has started new work under an old id.
             mark_reused(state, attempt, "it had ended and was finished, and now runs again")
-    if evidence.is_run_again(attempt, time, state.settings):
+    if evidence.is_run_again(attempt, time, moved, state.settings):
         mark_reused(state, attempt, f"it had ended {attempt.outcome}, and now runs again under a new record")
 
 

@@ -83,6 +83,14 @@ def shows_it_stayed(attempt: Attempt, reported: str, node: str | None, settings:
     return is_former_node(attempt, node) and attempt.report.time >= attempt.intent.time + settings.grace
 
 
+def may_precede_arrival(attempt: Attempt, reported: str, node: str | None, settings: Settings) -> bool:
+    """For the latest report. The node that a record has just moved to may speak of the time before the task came."""
+    if attempt.report is None or attempt.moved_at is None or not attempt.wanted or attempt.outcome:
+        return False
+    is_early = attempt.report.time < attempt.moved_at + settings.grace
+    return is_early and reported in ("lost", "killed") and node == attempt.intended_node
+
+
 def is_alive_after_end(attempt: Attempt, time: int, settings: Settings) -> bool:
     """For a live report. An earlier one is only late, and the outcome stands."""
     return time >= attempt.ended_at + settings.grace
@@ -102,12 +110,14 @@ def sign_of_retry(attempt: Attempt, earlier: EarlierRecord) -> Literal["possible
     return attempt.retry or ("possible" if moved or attempt.want != earlier.want else None)
 
 
-def is_run_again(attempt: Attempt, time: int, settings: Settings) -> bool:
+def is_run_again(attempt: Attempt, time: int, moved: bool, settings: Settings) -> bool:
     """For a live report of an attempt that has ended."""
     if not attempt.wanted or attempt.reused:
         return False
+    # A late report of the run that has ended would not come from the record's new node.
+    on_new_node = moved and attempt.reported_node == attempt.intended_node
     return attempt.retry == "likely" or (
-        attempt.retry == "possible" and is_alive_after_end(attempt, time, settings)
+        attempt.retry == "possible" and (on_new_node or is_alive_after_end(attempt, time, settings))
     )
 
 

@@ -88,6 +88,7 @@ class Attempt(Subject):
     sent_to_node: bool = False
     superseded: bool = False
     former_node: str | None = None
+    moved_at: int | None = None
     # Whether that node has reported it alive well after the move.
     stayed: bool = False
     # Whether the record has changed as it would if the work were run again under this attempt.
