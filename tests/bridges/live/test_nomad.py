@@ -1,10 +1,12 @@
 """The bridge against a real Nomad, with the rights that the docs list."""
 
+import asyncio
 import json
 import re
 import signal
 import uuid
 from contextlib import contextmanager
+from unittest.mock import Mock
 
 import pytest
 from playwright.async_api import expect
@@ -13,6 +15,7 @@ from tests.bridges.live.nomad_cluster import NomadCluster
 from tests.bridges.live.scene import documented
 from tests.dashboard.browsing import page_at, row
 from tests.dashboard.serving import start_dashboard
+from tests.support.commands import in_background
 from tests.support.processes import flags
 from tests.support.waiting import eventually
 from trueup.bridges.nomad import api, system
@@ -309,6 +312,28 @@ async def test_a_token_that_nomad_meets_with_silence_is_named(nomad, monkeypatch
     assert "NOMAD_TOKEN must have read-job there, or give -n" in await eventually(
         complaint, "a complaint", 20
     )
+
+
+async def test_no_sync_is_sent_while_the_stream_lacks_the_newest_allocation(nomad, monkeypatch):
+    watched, sink, flowing = system.Nomad(nomad.reader, [nomad.name]), Mock(), asyncio.Event()
+    stream = watched._api.stream
+
+    async def held_up(namespace):
+        async for frame in stream(namespace):
+            await flowing.wait()
+            yield frame
+
+    monkeypatch.setattr(watched._api, "stream", held_up)
+    await nomad.run("older")
+    flowing.set()
+    async with watched.connect(1, 0), in_background(watched.follow(sink)):
+        await eventually(lambda: sink.end_listing.called, "the listing")
+        assert await watched.catch_up(sink)
+        flowing.clear()
+        await nomad.run("newer")
+        assert not await watched.catch_up(sink)
+        flowing.set()
+        await eventually(lambda: watched.catch_up(sink), "the stream to catch up")
 
 
 async def test_listings_are_read_page_by_page(nomad, monkeypatch):

@@ -23,6 +23,7 @@ class Nomad(System):
         self._translation: NomadTranslation
         self._subscribed_to: set[str] = set()
         self._nodes_to_ask: list[str] = []
+        self._heard_to: dict[str, int] = {}
 
     @asynccontextmanager
     async def connect(self, epoch: int, patience: float) -> AsyncIterator[NomadTranslation]:
@@ -62,6 +63,7 @@ class Nomad(System):
             async with aclosing(self._api.stream(namespace)) as frames:
                 async for frame in frames:
                     subscribed[namespace].set()
+                    self._heard_to[namespace] = max(self._heard_to[namespace], frame.get("Index") or 0)
                     sink.changed(frame)
 
         async def list_once_subscribed() -> None:
@@ -74,11 +76,14 @@ class Nomad(System):
                         f"{self.name} sends no events of the namespace {namespace}: "
                         "NOMAD_TOKEN must have read-job there, or give -n with the namespaces where it has"
                     ) from None
+                newest = await self._newest_allocation(namespace)
+                self._heard_to[namespace] = max(self._heard_to[namespace], newest)
             await self.list_all(sink)
             sink.end_listing()
             await asyncio.Future()
 
         await self._check_leader()
+        self._heard_to = dict.fromkeys(self._namespaces, 0)
         self._subscribed_to = await self._existing_namespaces()
         await first_to_end(list_once_subscribed(), *map(stream, self._namespaces))
 
@@ -91,8 +96,8 @@ class Nomad(System):
             self._nodes_to_ask = [*self._translation.down_nodes(), *self._translation.unlisted_nodes()]
         if self._nodes_to_ask:
             await self._ask_after(sink, self._nodes_to_ask.pop())
-        await self._check_leader()
-        return True
+        # A stream that has broken in silence is noticed only after a minute. Syncs must stop at once.
+        return all([await self._newest_allocation(each) <= self._heard_to[each] for each in self._namespaces])
 
     async def plan(self, command: Command) -> Plan:
         namespace = (command.job or "").partition("/")[0]
@@ -103,6 +108,11 @@ class Nomad(System):
     async def _check_leader(self) -> None:
         """A server that is cut off from its leader keeps its stream open, but cannot answer this."""
         await self._api.get("nodes", per_page="1")
+
+    async def _newest_allocation(self, namespace: str) -> int:
+        """The index at which it was made. Only the leader answers this too."""
+        found = await self._api.get("allocations", namespace=namespace, reverse="true", per_page="1")
+        return max((each["CreateIndex"] for each in found or ()), default=0)
 
     async def _existing_namespaces(self) -> set[str]:
         """Nomad expands a stream's `*` only once, as it subscribes."""
