@@ -103,13 +103,8 @@ def test_room_and_surplus_are_as_a_plain_reading_of_the_rules_gives_them(log):
             def rank(attempt, holders=holders, shaky=shaky):
                 doubtful = attempt.state != "running" or attempt.node in shaky
                 shares = sum(other.slot == attempt.slot for other in holders) > 1
-                return (
-                    attempt.left_alone,
-                    doubtful or attempt.left_alone,
-                    shares,
-                    attempt.slot,
-                    attempt.serial,
-                )
+                yields = attempt.left_alone or attempt.adopted
+                return yields, doubtful or yields, shares, attempt.slot, attempt.serial
 
             while holders and len(holders) + len(done) > job.count + job.surge:
                 holders.remove(max(holders, key=rank))
