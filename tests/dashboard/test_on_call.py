@@ -163,6 +163,14 @@ async def test_on_a_phone_the_drift_is_in_view_and_no_word_is_broken(site, page)
         await tag.evaluate("tag => scrollBy(0, tag.getBoundingClientRect().top - 300)")
         assert await tag.evaluate(SEEN_WHOLE), section
     assert await page.evaluate(BROKEN_WORDS) == []
+    subject, why = [
+        await each.bounding_box() for each in await page.locator("#commands li").first.locator(".name").all()
+    ]
+    assert subject["y"] + subject["height"] <= why["y"] + 1
+
+    await row(page, "nodes", "a1").click()
+    await expect(page.locator("#history .steps")).to_be_visible()
+    assert await page.locator("#node dd").first.evaluate(SEEN_WHOLE)
 
 
 async def test_a_pause_stays_in_view_under_a_search_and_lists_what_it_withholds(site, page):
