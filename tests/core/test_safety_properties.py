@@ -13,7 +13,7 @@ from trueup.core.state.jobs import Group, Job, Slot
 from trueup.core.state.nodes import Node
 from trueup.messages import Command, Tick
 from trueup.messages.fields import Action
-from trueup.messages.reasons import Reason
+from trueup.messages.reasons import REASONS
 
 pytestmark = pytest.mark.slow
 
@@ -115,4 +115,6 @@ def test_the_random_logs_reach_every_action_and_reason():
         command for seed in range(150) for *_, sent in steps(random_log(seed, 120)) for command in sent
     ]
     assert {command.action for command in commands} == set(get_args(Action))
-    assert {command.reason for command in commands} == set(get_args(Reason))
+    # One that a setting must turn on ends healthy work on purpose, and has transcripts instead.
+    by_default = {reason for reason, info in REASONS.items() if info.enabled_by is None}
+    assert {command.reason for command in commands} == by_default

@@ -105,5 +105,7 @@ async def test_the_page_leads_from_shadow_to_full_enforcement(connection, trueup
     assert (await follow("enforce")).rows[0] == "trueup is enforcing at level all."
     await follow("audit")
     assert next(steps, None) is None
-    assert re.search(r'approves \w+ \("n2 has burnt out"\)', (await site.cli("explain", "gpu-7")).out)
-    assert re.search(r"rejects \w+ .*needed", (await site.cli("explain", "backup")).out)
+    for task, told in ("gpu-7", r'approves \w+ \("n2 has burnt out"\)'), ("backup", r"rejects \w+ .*needed"):
+        # Where a line wraps depends on the length of the user's and the host's names.
+        story = " ".join((await site.cli("explain", task)).out.split())
+        assert re.search(told, story), story

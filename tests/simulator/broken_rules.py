@@ -66,7 +66,7 @@ BREAKS = {
     "at_most_one refills beside a live attempt": edit(
         counts._may_refill, " or slot.may_be_running", "", "ran_twice"
     ),
-    "a group does not keep its job": edit(reaping.is_unused, " and not job.groups", "", "wrong_reap"),
+    "a group does not keep its job": edit(reaping.is_unused, " or job.groups", "", "wrong_reap"),
     "a late event replaces a newer one": edit(EventOrder.is_stale, "known is None", "True", "never_settled"),
     "zombies are left alone": edit(kills.kill, "else zombie(case)", "else None", "never_settled"),
     "a task outlives its group": edit(groups.not_in_group, "group is None or", "True or", "never_settled"),

@@ -33,7 +33,11 @@ async def test_what_is_to_be_published_never_waits_and_the_rest_survives_a_crash
 
     changelog = await read_records(rig.connection, rig.topics.events_changelog)
     # A shard's first batch, a finding or two, the kill and the dead letter.
-    assert sum(record.key == HEAD_KEY for record in changelog) <= 3 * PARTITIONS + 2
+    # On a busy machine a shard also closes gates, each of which takes one commit and opens in another.
+    gates = sum(
+        b'"type":"gate"' in each.value for each in await read_records(rig.connection, rig.topics.events)
+    )
+    assert sum(record.key == HEAD_KEY for record in changelog) <= 3 * PARTITIONS + 2 + 2 * gates
 
     worker.signal(signal.SIGKILL)
     await rig.worker()
