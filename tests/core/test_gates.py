@@ -71,6 +71,16 @@ def test_only_the_latest_gate_lets_them_go(owner):
     assert owner.feed(2, second) == ["2 kill not_wanted a"]
 
 
+def test_a_gate_that_closes_as_another_opens_costs_no_pass_over_the_held_commands(owner):
+    first = owner.close()
+    owner.feed(1, *(line for n in range(50) for line in (f"run t{n} n1", f"intent t{n} stopping")))
+    opening = Record(owner.position, START + 2000, first, None)
+    assert not owner.step(opening, 0)
+    second = owner.close()
+    assert owner.step(opening, 5)
+    assert len(owner.feed(3, second)) == 50
+
+
 def test_commands_keep_their_turn_in_a_budget_through_a_gate(owner):
     owner.feed(0, Policy(max_disruptions_per_minute=1), cluster_offset=0)
     owner.feed(

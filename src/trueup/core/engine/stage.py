@@ -278,7 +278,9 @@ class Stage(ABC):
         table, progress = self._context.table, self._context.progress
         scan = table.member(Scan, Scan.TAG, keys.rising(progress.scans - 1))
         suffix = table.first(scan.over, scan.cursor)
-        if suffix is None or (scan.stop is not None and suffix >= scan.stop):
+        # Behind a new gate it would only hold each command again, and that gate's record begins it afresh.
+        is_futile = scan.over == keys.AWAITING_CATCH_UP and self.is_gated
+        if suffix is None or is_futile or (scan.stop is not None and suffix >= scan.stop):
             table.delete(scan)
             progress.scans -= 1
         else:
