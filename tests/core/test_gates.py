@@ -75,10 +75,12 @@ def test_a_gate_that_closes_as_another_opens_costs_no_pass_over_the_held_command
     first = owner.close()
     owner.feed(1, *(line for n in range(50) for line in (f"run t{n} n1", f"intent t{n} stopping")))
     opening = Record(owner.position, START + 2000, first, None)
-    assert not owner.step(opening, 0)
+    owner.outputs = []
+    assert not owner.step(opening, 3)
+    assert len(owner.outputs) == 3
     second = owner.close()
     assert owner.step(opening, 5)
-    assert len(owner.feed(3, second)) == 50
+    assert len(owner.feed(3, second)) == 47
 
 
 def test_commands_keep_their_turn_in_a_budget_through_a_gate(owner):

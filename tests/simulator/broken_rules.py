@@ -99,7 +99,7 @@ BREAKS = {
     ),
     "what a gate held is never sent": edit(
         gates.on_own_record,
-        "context.scan(ScanKind.REVIEW, keys.AWAITING_CATCH_UP)",
+        "context.scan(ScanKind.RELEASE, keys.AWAITING_CATCH_UP)",
         "pass",
         "never_settled",
         "worker_outage",

@@ -31,6 +31,7 @@ class ScanKind(StrEnum):
     """What a scan does to each row. The values are stored."""
 
     REVIEW = "wake"
+    RELEASE = "release"
     REFRESH = "refresh"
     RESTART = "restart"
     SYNC = "sync"

@@ -92,7 +92,7 @@ def on_own_record(context: Context, gate: Gate) -> None:
         gates.behind_until = None
         context.table.save(gates)
         context.scan(ScanKind.REVIEW, Budget.TAG)
-        context.scan(ScanKind.REVIEW, keys.AWAITING_CATCH_UP)
+        context.scan(ScanKind.RELEASE, keys.AWAITING_CATCH_UP)
 
 
 def drop_arrived(context: Context, gates: Gates, event: AnyEvent, origin: Origin | None) -> None:

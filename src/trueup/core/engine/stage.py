@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from trueup.core.engine import clock, gates
-from trueup.core.engine.context import Context
+from trueup.core.engine.context import Context, ScanKind
 from trueup.core.engine.records import Effects, Health, Record
 from trueup.core.state import keys
 from trueup.core.state.base import Subject
@@ -279,11 +279,16 @@ class Stage(ABC):
         scan = table.member(Scan, Scan.TAG, keys.rising(progress.scans - 1))
         suffix = table.first(scan.over, scan.cursor)
         # Behind a new gate it would only hold each command again, and that gate's record begins it afresh.
-        is_futile = scan.over == keys.AWAITING_CATCH_UP and self.is_gated
+        is_futile = scan.visit == ScanKind.RELEASE and self.is_gated
         if suffix is None or is_futile or (scan.stop is not None and suffix >= scan.stop):
             table.delete(scan)
             progress.scans -= 1
         else:
             scan.cursor = suffix + b"\0"
             table.save(scan)
-            self._visit(scan, table.member(Subject, scan.over, suffix))
+            row = table.member(Subject, scan.over, suffix)
+            if scan.visit == ScanKind.RELEASE:
+                # At once: by the end of a long scan, the view that its gate vouched for would be stale.
+                self._review(row)
+            else:
+                self._visit(scan, row)
