@@ -22,7 +22,12 @@ from trueup.kafka.distribution import find_java, kafka_jars
 
 _PACKAGES = "base-files,bash,dash,coreutils,libc-bin,libstdc++6,python3-venv"
 _PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
-_WHEELS = [*_PROJECT["project"]["dependencies"], *_PROJECT["build-system"]["requires"], "pip"]
+_WHEELS = [
+    *_PROJECT["project"]["dependencies"],
+    *_PROJECT["project"]["optional-dependencies"]["notify"],
+    *_PROJECT["build-system"]["requires"],
+    "pip",
+]
 
 _BASE = """
 FROM scratch
