@@ -37,6 +37,9 @@ class Broker(LocalBroker):
         super().__init__(directory / f"broker-{number}")
         self.number = number
         self._cluster, self._faketime = cluster, faketime
+        if faketime:
+            # Before this, the group coordinator can hang when the clock steps back (KAFKA-19888).
+            self.version = "4.1.2"
         self._clock = directory / f"clock-{number}"
         self._controller_port = 0
         self.public = network.relay(self, lambda: self.port)

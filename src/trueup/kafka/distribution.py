@@ -14,10 +14,12 @@ from trueup.errors import TrueupError
 
 log = logging.getLogger(__name__)
 
-KAFKA_VERSION = "4.1.2"
+KAFKA_VERSION = "4.1.1"
 JAVA_VERSION = 17
 # Kafka's jars bring no logging backend, and without one a failed start says nothing.
-_ARTIFACTS = (("org.apache.kafka", "kafka_2.13", KAFKA_VERSION), ("org.slf4j", "slf4j-simple", "1.7.36"))
+_LOGGING = ("org.slf4j", "slf4j-simple", "1.7.36")
+
+_Artifacts = list[tuple[str, str, str]]
 
 
 def find_java() -> Path:
@@ -42,16 +44,16 @@ def _java_version(java: str) -> int:
     return int(match[1]) if match else 0
 
 
-def kafka_jars() -> Path:
+def kafka_jars(version: str = KAFKA_VERSION) -> Path:
     """The directory of Kafka's jars, fetched on first use."""
-    jars = platformdirs.user_cache_path("trueup") / f"kafka-{KAFKA_VERSION}"
+    jars = platformdirs.user_cache_path("trueup") / f"kafka-{version}"
     if jars.is_dir():
         return jars
-    log.warning("Downloading Apache Kafka %s (43 MB of Maven jars) to %s, once", KAFKA_VERSION, jars)
+    log.warning("Downloading Apache Kafka %s (43 MB of Maven jars) to %s, once", version, jars)
     try:
         jars.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
-            fetched = _fetch(Path(scratch))
+            fetched = _fetch(Path(scratch), [("org.apache.kafka", "kafka_2.13", version), _LOGGING])
             # The rename is atomic, so an interrupted or concurrent download leaves no half of a set.
             fetched.rename(jars)
     except OSError as error:
@@ -60,23 +62,23 @@ def kafka_jars() -> Path:
     return jars
 
 
-def _fetch(scratch: Path) -> Path:
+def _fetch(scratch: Path, artifacts: _Artifacts) -> Path:
     try:
-        return _fetch_with_jgo(scratch)
+        return _fetch_with_jgo(scratch, artifacts)
     except Exception as error:
         cause = " ".join(str(error).split())[:200]
     # Unlike jgo, Maven reads the mirrors and proxies in the user's settings.xml.
-    if shutil.which("mvn") and (jars := _fetch_with_maven(scratch)):
+    if shutil.which("mvn") and (jars := _fetch_with_maven(scratch, artifacts)):
         return jars
     raise TrueupError(
         f"cannot download Kafka ({cause}): set up mvn for your mirror, or name a broker with -b"
     )
 
 
-def _fetch_with_jgo(scratch: Path) -> Path:
+def _fetch_with_jgo(scratch: Path, artifacts: _Artifacts) -> Path:
     import jgo
 
-    environment = jgo.build("+".join(":".join(parts) for parts in _ARTIFACTS), cache_dir=scratch / "jgo")
+    environment = jgo.build("+".join(":".join(parts) for parts in artifacts), cache_dir=scratch / "jgo")
     jars = scratch / "from-jgo"
     jars.mkdir()
     for jar in environment.all_jars:
@@ -84,11 +86,11 @@ def _fetch_with_jgo(scratch: Path) -> Path:
     return jars
 
 
-def _fetch_with_maven(scratch: Path) -> Path | None:
+def _fetch_with_maven(scratch: Path, artifacts: _Artifacts) -> Path | None:
     def coordinates(group: str, artifact: str, version: str) -> str:
         return f"<groupId>{group}</groupId><artifactId>{artifact}</artifactId><version>{version}</version>"
 
-    dependencies = "".join(f"<dependency>{coordinates(*parts)}</dependency>" for parts in _ARTIFACTS)
+    dependencies = "".join(f"<dependency>{coordinates(*parts)}</dependency>" for parts in artifacts)
     (scratch / "pom.xml").write_text(
         f"<project><modelVersion>4.0.0</modelVersion>{coordinates('trueup', 'kafka', '1')}"
         f"<dependencies>{dependencies}</dependencies></project>"

@@ -87,6 +87,8 @@ class LocalBroker:
     `properties` add to or replace the server's settings; a `listeners` there adds to the built-in two.
     """
 
+    version = KAFKA_VERSION
+
     def __init__(
         self, data_dir: Path, port: int | None = None, properties: Mapping[str, str] | None = None
     ) -> None:
@@ -121,7 +123,7 @@ class LocalBroker:
             self._lock("owner.lock")
             # A server whose owner was killed may still be shutting down; its wrapper process holds this lock.
             server_lock = self._lock("server.lock", wait=exit_with_parent.GRACE_SECONDS + 5)
-            java = [str(find_java()), *_JVM_OPTIONS, "-cp", str(kafka_jars() / "*")]
+            java = [str(find_java()), *_JVM_OPTIONS, "-cp", str(kafka_jars(self.version) / "*")]
             settings = str(self._write_settings())
             if not (self._home / "data" / "meta.properties").exists():
                 tool = [
@@ -140,7 +142,7 @@ class LocalBroker:
         except BaseException:
             self.stop()
             raise
-        log.info("Apache Kafka %s is listening on %s", KAFKA_VERSION, self.address)
+        log.info("Apache Kafka %s is listening on %s", self.version, self.address)
 
     def stop(self) -> None:
         self._end_process()
