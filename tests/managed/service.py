@@ -124,7 +124,7 @@ class ManagedKafka(LocalBroker):
         )
         options = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={self._keys}"
         with (
-            patch("trueup.kafka.local.kafka_jars", lambda: Path(f"{classes}:{kafka_jars()}")),
+            patch("trueup.kafka.local.kafka_jars", lambda _: Path(f"{classes}:{kafka_jars()}")),
             patch.dict("os.environ", JDK_JAVA_OPTIONS=options),
         ):
             super().start()
