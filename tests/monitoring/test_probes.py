@@ -25,8 +25,10 @@ async def test_a_stuck_worker_is_told_from_a_recovering_one(rig, tmp_path):
     async def stuck_by(hindrance, why):
         (tmp_path / hindrance).touch()
         await rig.start_tasks(names(10))
-        await eventually(lambda: why in get(f"{worker.url}/livez").json()["why"], why)
-        assert worker.probes() == STUCK
+        # On a busy machine a slow commit can look stuck for a moment, before the hindrance takes hold.
+        await eventually(
+            lambda: why in get(f"{worker.url}/livez").json()["why"] and worker.probes() == STUCK, why
+        )
         lag = worker.total("lag_records")
         (tmp_path / hindrance).unlink()
         return lag
