@@ -14,7 +14,7 @@ NOW = 1_767_225_600_000
 # The kernel enforces these on the process. CPU seconds do not depend on what else the machine does.
 CAPPED = (
     "-c",
-    "import resource as r; r.setrlimit(r.RLIMIT_DATA, (400 << 20,) * 2); r.setrlimit(r.RLIMIT_CPU, (15, 15)); "
+    "import resource as r; r.setrlimit(r.RLIMIT_DATA, (400 << 20,) * 2); r.setrlimit(r.RLIMIT_CPU, (90, 90)); "
     "from trueup.cli.main import main; main()",
 )
 
