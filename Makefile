@@ -3,7 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 # More than the cores, since most tests wait for processes. Each runner has a Kafka of its own.
 RUNNERS ?= 4
+# A change to any of these compiles the core again. With TRUEUP_CORE=plain, nothing is compiled.
+COMPILED_FROM := $(if $(filter plain,$(TRUEUP_CORE)),,$(shell find src/compiling src/trueup/core src/trueup/messages -name '*.py'))
+# The tests start about a thousand processes, and each would otherwise parse all the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 SIDE_BY_SIDE := --numprocesses $(RUNNERS) --dist loadfile
+
+# Where the core is compiled, some of the tests then run on the plain one too. Status 5 says that ARGS leaves none.
+define on_each_core
+	$(BIN)/pytest $1 -m "$2" $(ARGS)
+	@if $(BIN)/trueup --version | grep -q 'is compiled'; then \
+		TRUEUP_CORE=plain $(BIN)/pytest $1 -m "plain_too and $2" $(ARGS) || [ $$? = 5 ]; fi
+endef
 
 .PHONY: bench chaos demo test test-fast test-live test-containers lint schemas
 
@@ -11,10 +22,10 @@ demo: .venv/.installed
 	$(BIN)/trueup demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest $(SIDE_BY_SIDE) -m "not live and not containers" $(ARGS)
+	$(call on_each_core,$(SIDE_BY_SIDE),not live and not containers)
 
 test-fast: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses logical --dist loadfile -m "not kafka and not slow and not live and not containers" $(ARGS)
+	$(call on_each_core,--numprocesses logical --dist loadfile,not kafka and not slow and not live and not containers)
 
 # These need Chromium and npm on PATH, and other people's servers there too or from micromamba.
 test-live: .venv/.installed-dev
@@ -29,7 +40,7 @@ chaos: .venv/.installed
 
 # Needs Linux, a JDK and Maven. ARGS="latency --scale 0.1" runs one measure, and smaller.
 bench: .venv/.installed build/peers/.installed
-	$(BIN)/python benchmarks/run.py $(ARGS)
+	PYTHONPATH=. $(BIN)/python benchmarks/run.py $(ARGS)
 
 build/peers/.installed: benchmarks/peers/requirements.txt benchmarks/peers/pom.xml
 	$(PYTHON) -m venv build/peers
@@ -55,10 +66,10 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("trueup needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.installed: pyproject.toml constraints.txt $(COMPILED_FROM) | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.installed-dev: pyproject.toml constraints.txt $(COMPILED_FROM) | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/.installed

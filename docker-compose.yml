@@ -64,7 +64,7 @@ services:
     build:
       context: .
       dockerfile: deploy/Dockerfile
-      args: [BASE_IMAGE, BUILD_IMAGE]
+      args: [BASE_IMAGE, BUILD_IMAGE, TRUEUP_CORE]
     ports: ["127.0.0.1:${METRICS_PORT_1:-9464}:9464"]
     volumes: ["worker-1:/data"]
 

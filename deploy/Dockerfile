@@ -13,9 +13,13 @@ COPY pyproject.toml constraints.txt ./
 RUN python3 -m venv --without-pip /opt/trueup \
  && python3 -c 'import sys, tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; print(*p["dependencies"], *(d for e in sys.argv[1:] for d in p["optional-dependencies"][e]), sep="\n")' notify $EXTRAS > needed.txt \
  && python3 -m pip --python /opt/trueup install --quiet --no-cache-dir --constraint constraints.txt --requirement needed.txt
+# With "compiled" the build fails unless the core can be compiled. With "plain" it needs no compiler.
+ARG TRUEUP_CORE=compiled
+RUN [ "$TRUEUP_CORE" != compiled ] || command -v gcc \
+ || (apt-get update -qq && apt-get install -y -qq --no-install-recommends gcc libc6-dev)
 COPY README.md ./
 COPY src src
-RUN python3 -m pip --python /opt/trueup install --quiet --no-cache-dir --no-deps .
+RUN PIP_CONSTRAINT=/source/constraints.txt python3 -m pip --python /opt/trueup install --quiet --no-cache-dir --no-deps .
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/trueup /opt/trueup

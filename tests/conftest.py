@@ -8,7 +8,7 @@ from tests.support.rig import Rig
 from trueup.kafka.connection import Connection
 from trueup.kafka.local import LocalBroker
 
-pytest_plugins = ["tests.support.boxed", "tests.support.kafka_marker"]
+pytest_plugins = ["tests.support.boxed", "tests.support.cores", "tests.support.kafka_marker"]
 
 
 def pytest_configure():

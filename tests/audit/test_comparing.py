@@ -199,6 +199,7 @@ def test_progress_has_the_time_left(cli, export, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.patches_core
 def test_memory_does_not_grow_with_the_journal(monkeypatch):
     # Small buffers, so that a short journal already fills them.
     monkeypatch.setattr("trueup.audit.replay._STEPS_BETWEEN_FLUSHES", 50)

@@ -10,7 +10,9 @@ from tests.containers.engine import run
 def image():
     """The worker's image, built from this checkout."""
     tag = f"trueup:test-{uuid.uuid4().hex[:8]}"
-    bases = [f"--build-arg={name}" for name in ("BASE_IMAGE", "BUILD_IMAGE") if name in os.environ]
+    bases = [
+        f"--build-arg={name}" for name in ("BASE_IMAGE", "BUILD_IMAGE", "TRUEUP_CORE") if name in os.environ
+    ]
     run("docker", "build", "-f", "deploy/Dockerfile", "-t", tag, *bases, ".")
     yield tag
     run("docker", "rmi", "--no-prune", tag)

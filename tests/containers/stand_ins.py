@@ -20,12 +20,14 @@ import platformdirs
 from tests.containers.engine import ROOT, compose_command
 from trueup.kafka.distribution import find_java, kafka_jars
 
-_PACKAGES = "base-files,bash,dash,coreutils,libc-bin,libstdc++6,python3-venv"
+_COMPILES = os.environ.get("TRUEUP_CORE") == "compiled"
+_PACKAGES = "base-files,bash,dash,coreutils,libc-bin,libstdc++6,python3-venv" + ",gcc,python3-dev" * _COMPILES
 _PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 _WHEELS = [
     *_PROJECT["project"]["dependencies"],
     *_PROJECT["project"]["optional-dependencies"]["notify"],
     *_PROJECT["build-system"]["requires"],
+    *_PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["hooks"]["custom"]["compiler-needs"] * _COMPILES,
     "pip",
 ]
 

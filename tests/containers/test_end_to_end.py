@@ -128,6 +128,8 @@ async def test_five_failures_are_fixed_across_a_killed_container(kafka, start_wo
         with start_worker() as (worker, url):
             await probes_pass(url)
             assert worker.exec("id -u").output == b"10001\n"
+            is_compiled = b"is compiled" in worker.exec("trueup --version").output
+            assert is_compiled == (os.environ.get("TRUEUP_CORE", "compiled") == "compiled")
             # The manifest starts it in shadow.
             await eventually(lambda: "in shadow" in log_of(worker), "the Ready line")
             await rig.send([failures.POLICY, {"type": "enforce", "level": "all"}])

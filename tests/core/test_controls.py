@@ -160,7 +160,8 @@ def test_a_new_shard_and_its_replay_read_the_first_record_under_the_opening_cont
         (Policy(approve_reasons=["lost"]), ["a"]),
         ('job policy={"protect":true}', ["a"]),
         (Policy(inventory_every=5, mass_silence_share=0.9), []),
-        (Policy(grace=5), ["a", "b"]),
+        (Policy(grace=5), ["a"]),
+        (Policy(at_most_one=True), ["a", "b"]),
     ],
     ids=str,
 )

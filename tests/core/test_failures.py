@@ -45,6 +45,7 @@ def test_it_ends_under_the_first_version_too():
 BOTH_STOP = "0 run a n1\n0 run k/a n1\n10 intent a stopping\n20 intent k/a stopping\n30 inventory n1 a k/a\n"
 
 
+@pytest.mark.patches_core
 def test_a_rule_that_raises_sets_its_job_aside_and_no_other(monkeypatch):
     failing_for_j(monkeypatch, kills, "not_wanted", ZeroDivisionError())
     pipeline = Pipeline()
@@ -52,6 +53,7 @@ def test_a_rule_that_raises_sets_its_job_aside_and_no_other(monkeypatch):
     assert pipeline.journal[0].stage.health().set_aside == 1
 
 
+@pytest.mark.patches_core
 def test_a_reset_takes_the_job_up_with_counters_that_the_failure_had_left_wrong(monkeypatch):
     pipeline = Pipeline()
     state = pipeline.journal[0].stage.state
@@ -61,12 +63,14 @@ def test_a_reset_takes_the_job_up_with_counters_that_the_failure_had_left_wrong(
     assert pipeline.journal[0].stage.health().set_aside == 0
 
 
+@pytest.mark.patches_core
 def test_a_rule_that_never_ends_sets_its_job_aside(monkeypatch):
     monkeypatch.setattr(failures, "MUCH_WORK", 100)
     monkeypatch.setattr(balance, "_adopt", lambda state, job: job.job == "j")
     assert lines(f"1 job count=2\n{BOTH_STOP}") == ["1 ! set_aside j", "20 kill not_wanted k/a"]
 
 
+@pytest.mark.patches_core
 def test_much_honest_work_sets_nothing_aside_and_a_mistyped_count_leaves_no_rows(monkeypatch):
     monkeypatch.setattr(failures, "MUCH_WORK", 10)
     pipeline = Pipeline()
@@ -82,6 +86,7 @@ def test_a_jobs_budget_is_forgotten():
     assert rows(pipeline, Budget) == []
 
 
+@pytest.mark.patches_core
 def test_a_failure_of_the_store_is_no_jobs(monkeypatch):
     failing_for_j(monkeypatch, kills, "not_wanted", StoreError())
     with pytest.raises(StoreError):

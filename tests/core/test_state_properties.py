@@ -34,6 +34,7 @@ def test_saving_and_restoring_anywhere_gives_the_same_output(log):
 
 
 @given(any_logs)
+@pytest.mark.patches_core
 def test_the_shortcut_for_attempts_in_order_changes_no_output(log):
     expected = outputs_of(log, two_partitions())
     with mock.patch("trueup.core.rules.attempts.is_in_order", return_value=False):

@@ -126,11 +126,18 @@ def test_amid_that_churn_a_task_that_is_left_running_is_killed(seed):
 
 @few
 @given(witnessed_logs)
-def test_neither_restores_nor_the_shortcut_change_the_output(log):
+def test_restores_do_not_change_the_output(log):
     expected = outputs_of(log, two_partitions())
     assert outputs_of(log, two_partitions(Interrupted)) == expected
     assert outputs_of(log, two_partitions(Forgetful)) == expected
     assert "set_aside" not in [getattr(each, "kind", None) for each in expected]
+
+
+@pytest.mark.patches_core
+@few
+@given(witnessed_logs)
+def test_the_shortcut_does_not_change_the_output(log):
+    expected = outputs_of(log, two_partitions())
     with mock.patch("trueup.core.rules.attempts.is_in_order", return_value=False):
         assert outputs_of(log, two_partitions()) == expected
 
@@ -165,7 +172,7 @@ def test_the_counters_are_true_and_looking_at_everything_again_changes_nothing(l
     for _, time, _ in play(log, pipeline):
         attempts, sightings = rows(pipeline, Attempt), rows(pipeline, Sighting)
         unknown = sum(each.contribution.unknown for each in attempts) + sum(
-            each.counts_as[1] for each in sightings
+            each.counts_as_unknown for each in sightings
         )
         assert sum(totals.unknown for totals in rows(pipeline, Totals)) == unknown
         for job in rows(pipeline, Job):

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import pytest
 from aiokafka import TopicPartition
 
 from tests.audit.runs import at, timeline
@@ -62,6 +63,7 @@ def test_it_lists_the_holds_of_version_2_and_one_that_it_does_not_know():
     )
 
 
+@pytest.mark.patches_core
 def test_it_warns_of_a_job_that_is_set_aside_and_of_a_clock_that_stepped_back(monkeypatch):
     monkeypatch.setattr(kills, "not_wanted", lambda _: 1 / 0)
     pipeline = fed(Pipeline(), 100, *running("it's", "t", "stopping"))

@@ -17,6 +17,7 @@ def run(seed, fault):
 
 @pytest.mark.parametrize("name", BREAKS)
 @pytest.mark.slow
+@pytest.mark.patches_core
 def test_a_broken_rule_is_caught(name, monkeypatch):
     change = BREAKS[name]
     for setting in change.policy:

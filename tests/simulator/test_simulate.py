@@ -58,6 +58,7 @@ async def test_a_log_with_gates_within_records_and_unreadable_records_audits_cle
     assert (await trueup.run("audit", "log")).returncode == 0
 
 
+@pytest.mark.patches_core
 async def test_a_failure_exits_1_with_a_log_that_replay_and_explain_read(trueup, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # The break is in the cluster stage, so the sound job stage decides the same from the log.

@@ -17,7 +17,8 @@ class Process:
         self._stdout, self._stderr = directory / f"{name}.out", directory / f"{name}.err"
         source = directory / f"{name}.in"
         source.write_bytes(stdin.encode() if isinstance(stdin, str) else stdin)
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith("TRUEUP_")}
+        settings = {key for key in os.environ if key.startswith("TRUEUP_")} - {"TRUEUP_CORE"}
+        inherited = {key: value for key, value in os.environ.items() if key not in settings}
         with source.open("rb") as inp, self._stdout.open("wb") as out, self._stderr.open("wb") as err:
             self.popen = subprocess.Popen(
                 command, cwd=directory, env=inherited | env, stdin=inp, stdout=out, stderr=err

@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from trueup import compiled
 from trueup.cli.json_logs import logging_as_json
 from trueup.cli.suggesting import SuggestingGroup
 from trueup.errors import TrueupError
@@ -45,10 +46,27 @@ class _LazyCommands(SuggestingGroup):
                 )
 
 
+def _say_version(context: click.Context, _: click.Parameter, is_wanted: bool) -> None:
+    if is_wanted and not context.resilient_parsing:
+        from importlib.metadata import version
+
+        why = compiled.why_plain()
+        click.echo(f"trueup, version {version('trueup')}")
+        click.echo(f"The core is plain Python, since {why}." if why else "The core is compiled.")
+        context.exit()
+
+
 @click.group(
     cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
-@click.version_option(package_name="trueup")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_say_version,
+    help="Show the version and which core runs, and exit.",
+)
 def program() -> None:
     """Keep a cluster true to what its scheduler wants. Start with `trueup demo`."""
 

@@ -1,7 +1,7 @@
 """Which settings are in force for the cluster and for a job."""
 
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Final
 
 from msgspec import structs
 
@@ -9,10 +9,10 @@ from trueup.messages.settings import SETTINGS
 from trueup.messages.settings import Settings as Settings
 from trueup.messages.times import parse_duration
 
-SECOND = 1000
-MINUTE = 60 * SECOND
+SECOND: Final = 1000
+MINUTE: Final = 60 * SECOND
 
-DURATIONS = frozenset(name for name, setting in SETTINGS.items() if setting.is_duration)
+DURATIONS: Final = frozenset(name for name, setting in SETTINGS.items() if setting.is_duration)
 
 
 def cluster_settings(policy: dict[str, Any]) -> Settings:
@@ -40,10 +40,14 @@ def job_layers(
 
 def affected_by(old: dict[str, Any], new: dict[str, Any]) -> set[str]:
     """What the settings that differ between two policies bear on."""
+    return {SETTINGS[name].bears_on for name in changed_settings(old, new)}
+
+
+def changed_settings(old: dict[str, Any], new: dict[str, Any]) -> set[str]:
     before, after = old.get("jobs", {}), new.get("jobs", {})
     tables = [(old, new), *((before.get(glob, {}), after.get(glob, {})) for glob in before | after)]
     return {
-        SETTINGS[name].bears_on
+        name
         for one, other in tables
         for name in one | other
         if name in SETTINGS and one.get(name) != other.get(name)
@@ -65,4 +69,4 @@ def _converted(name: str, value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
 
 
-_DEFAULTS = Settings(**{name: _converted(name, setting.default) for name, setting in SETTINGS.items()})
+_DEFAULTS: Final = Settings(**{name: _converted(name, setting.default) for name, setting in SETTINGS.items()})

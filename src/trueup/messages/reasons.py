@@ -17,7 +17,7 @@ FindingKind = Literal[
 Hold = Literal[
     "shadow", "pause", "protect", "kill_budget", "mass_unknown", "mass_silence", "not_fenced", "no_sync",
     "catching_up", "disruption_budget", "stale_epoch", "unreadable_definition",
-    "nodes_unread", "log_gap",
+    "nodes_unread", "log_gap", "new_policy",
     "out_of_scope", "level", "approval", "rejected",
 ]  # fmt: skip
 Level = Literal["shadow", "probe", "repair", "stop", "replace", "all"]
@@ -227,5 +227,6 @@ HOLDS: dict[Hold, str] = {
     "and the record is of that epoch",
     "log_gap": "nothing was logged for a while, through an outage or a leap of the broker's clock; "
     "the command goes once late records have had time to come",
+    "new_policy": "`at_most_one` has changed; the command goes once the partition has looked at all its tasks again",
     "unreadable_definition": "the latest definition of the job or its group is unreadable; a good one lets it go",
 }

@@ -67,6 +67,8 @@ class Rules:
     # Nodes.
     early_inventories: bool = _since(2)
     """An inventory that came too early to prove a loss is asked for again."""
+    agreeing_inventories: bool = _since(2)
+    """An inventory that agrees with the rows rewrites none of them. That changes no command."""
     idle_nodes_leave: bool = _since(2)
     """A long-silent node with no tasks goes down, even during mass silence."""
     node_findings: bool = _since(2)
@@ -84,6 +86,8 @@ class Rules:
     """A command that an operator's hold interrupted is sent again as soon as that is lifted."""
     narrow_reviews: bool = _since(2)
     """A change of policy reviews only the rows that the changed settings bear on."""
+    policy_in_slices: bool = _since(2)
+    """A change of policy reaches the tasks a slice at a time, and later events do not wait for that."""
     disruption_budget: bool = _since(2)
     """`max_disruptions_per_minute` applies."""
 

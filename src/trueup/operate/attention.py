@@ -28,7 +28,7 @@ FROM_ROWS = frozenset(
 """The findings whose cause shows as drift, a concern, a warning or a hold until it is over."""
 
 # An operator has chosen these, or they pass by themselves.
-_ORDINARY_HOLDS = frozenset(("shadow", "level", "pause", "protect", "rejected", "log_gap"))
+_ORDINARY_HOLDS = frozenset(("shadow", "level", "pause", "protect", "rejected", "log_gap", "new_policy"))
 _MOST_NAMED = 5
 _MOST_IN_HEADLINE = 3
 _WORDS = cast(dict[str, str], FINDINGS) | {

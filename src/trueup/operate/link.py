@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
@@ -103,8 +104,9 @@ class Link:
         return None if found is None else int(found.offset)
 
     @asynccontextmanager
-    async def tail(self, starts: Offsets, wait_ms: int = 20) -> AsyncIterator["Tail"]:
-        async with self.connection.consumer(auto_offset_reset="none", fetch_max_wait_ms=wait_ms) as consumer:
+    async def tail(self, starts: Offsets, wait_ms: int = 20, **options: Any) -> AsyncIterator["Tail"]:
+        options |= {"auto_offset_reset": "none", "fetch_max_wait_ms": wait_ms}
+        async with self.connection.consumer(**options) as consumer:
             consumer.assign(list(starts))
             for partition, start in starts.items():
                 consumer.seek(partition, start)

@@ -31,6 +31,7 @@ from trueup.core.inspect import (
     read_view,
     tally_of,
 )
+from trueup.kafka.aiokafka_patches import AS_PARSED
 from trueup.log.changelog_reader import ChangelogReader, Rows
 from trueup.log.shards import CLUSTER, Shard
 from trueup.operate.link import Link, Tail
@@ -44,7 +45,8 @@ _MOST_WAITING = 200_000
 @asynccontextmanager
 async def follow_state(link: Link, on_progress: OnProgress, wait_ms: int = 20) -> AsyncIterator["State"]:
     """The state is up to date when the block begins. Until then `on_progress` is told the share that is read."""
-    async with link.tail(await link.starts(map(link.changelog, link.shards)), wait_ms) as tail:
+    starts = await link.starts(map(link.changelog, link.shards))
+    async with link.tail(starts, wait_ms, **AS_PARSED) as tail:
         state = State(link, tail)
         await state.catch_up(on_progress)
         # What was committed during a long read would otherwise look like the workers' lag.

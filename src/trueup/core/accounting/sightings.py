@@ -1,6 +1,7 @@
 """Ties attempts to what witnesses see of them, and tells the cluster stage by which names they would be seen."""
 
 from collections.abc import Iterator
+from typing import Final
 
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
@@ -13,7 +14,7 @@ from trueup.core.state.witnesses import Coverage, Sighting, Watch, sightings_of
 from trueup.messages.sightings import KnownAs, Untraced
 
 # In place of a name, for an open record with no footprint.
-_UNTRACED = ("", True)
+_UNTRACED: Final = ("", True)
 
 
 def coverage_of(state: JobContext) -> Coverage | None:
@@ -85,7 +86,7 @@ def witnessed(
 
 
 def tell_name(state: JobContext, coverage: Coverage, attempt: Attempt, forgotten: bool = False) -> None:
-    is_open = attempt.exempt or attempt.want in ("queued", *MAY_HAVE_STARTED)
+    is_open = attempt.exempt or attempt.want == "queued" or attempt.want in MAY_HAVE_STARTED
     known_as = (attempt.footprint.seen_as, is_open) if attempt.footprint else _UNTRACED if is_open else None
     before, after = attempt.known_as, None if forgotten else known_as
     if before == after:

@@ -16,9 +16,7 @@ def spend(context: Context, row: Subject, command: OpenCommand, limits: list[Lim
     for limit, budget in zip(limits, budgets, strict=True):
         # Having queued for one budget, it does not queue for another that has room, or it would never get both.
         queued_elsewhere = command.queue_place is not None and command.in_job_queue != (limit.job is not None)
-        if budget.total >= limit.most or not (
-            queued_elsewhere or _next_in_line(context, budget) in (None, row)
-        ):
+        if budget.total >= limit.most or not (queued_elsewhere or _is_next(context, budget, row)):
             if command.queue_place is None or queued_elsewhere:
                 command.queue_place, command.in_job_queue = context.next_serial(), limit.job is not None
             _set_timer(context, budget, limit.most)
@@ -46,6 +44,11 @@ def next_to_serve(context: Context, job: str | None, most: int) -> Subject | Non
         return None
     _set_timer(context, budget, most)
     return waiting if budget.total < most else None
+
+
+def _is_next(context: Context, budget: Budget, row: Subject) -> bool:
+    waiting = _next_in_line(context, budget)
+    return waiting is None or waiting is row
 
 
 def _next_in_line(context: Context, budget: Budget) -> Subject | None:

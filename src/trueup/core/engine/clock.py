@@ -1,11 +1,13 @@
 """Log time: the broker's clock, made never to go back and never to stand still for long."""
 
+from typing import Final
+
 from trueup.core.engine.context import Context
 from trueup.core.settings import SECOND
 from trueup.messages.times import format_duration
 
 # After a smaller step back, such as a new leader's, log time simply waits for the clock.
-_TOLERANCE = 10 * SECOND
+_TOLERANCE: Final = 10 * SECOND
 
 
 def log_time_at(context: Context, broker_time: int) -> int:

@@ -1,5 +1,7 @@
 """The cluster stage: processes the cluster topic."""
 
+from typing import Final
+
 from trueup.core.engine import approvals, clock, commands, reviews
 from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.context import ScanKind
@@ -40,8 +42,8 @@ from trueup.messages.internal import (
 )
 
 # Pauses and levels pile up in single rows, and a row too large for the changelog would stop its partition.
-_MAX_PAUSE_BYTES = 2 << 20
-_MAX_PAUSE_ORDERS = 1000
+_MAX_PAUSE_BYTES: Final = 2 << 20
+_MAX_PAUSE_ORDERS: Final = 1000
 
 
 def _is_too_large(rules: tuple[object, ...]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from hashlib import blake2b
+from typing import Final
 
 from trueup.core.engine import approvals, budget, gates
 from trueup.core.engine.context import Context
@@ -15,7 +16,7 @@ from trueup.messages.outputs import Cause, Command
 from trueup.messages.text import clipped
 from trueup.messages.times import format_duration
 
-_NEVER = 2**63
+_NEVER: Final = 2**63
 
 
 def update_commands(review: Review, decisions: Iterable[Decision]) -> None:
@@ -72,7 +73,8 @@ def restart_expired(context: Context, row: Subject) -> None:
 
 def _is_for(node: str | None, row: Subject, command: OpenCommand) -> bool:
     others = row.footprint.nodes if isinstance(row, Attempt) and row.footprint else ()
-    return command.action in ("kill", "release", "probe") and node in (row.names().get("node"), *others)
+    is_its_node = node == row.names().get("node") or node in others
+    return is_its_node and command.action in ("kill", "release", "probe")
 
 
 def _has_outgrown_approval(command: OpenCommand, decision: Decision) -> bool:

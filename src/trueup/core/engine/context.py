@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from trueup.core.engine.records import Effects, Forward, Layout
 from trueup.core.settings import Settings, affected_by, cluster_settings
@@ -24,7 +24,7 @@ from trueup.messages.versions import rules_of
 R = TypeVar("R", bound=Row)
 
 # Most events call for a review of a row or two. A short queue spares those the index of due work.
-_MAX_REVIEW_QUEUE = 8
+_MAX_REVIEW_QUEUE: Final = 8
 
 
 class ScanKind(StrEnum):
@@ -47,6 +47,7 @@ class ScanKind(StrEnum):
     RESET_EPOCH = "reset_epoch"
     TRIM = "trim"
     UNCOUNT = "uncount"
+    END_SWEEP = "end_sweep"
 
 
 class Context:

@@ -1,5 +1,7 @@
 """A rule that raises, or never ends, costs one job and not the shard. A replay fails in the same way."""
 
+from typing import Final
+
 from trueup.core.engine.job_context import JobContext
 from trueup.core.state.base import Subject
 from trueup.core.state.jobs import Job
@@ -8,9 +10,9 @@ from trueup.errors import TrueupError
 from trueup.messages.text import clipped
 
 # A record that makes less work than this needs no watching.
-MUCH_WORK = 10_000
+MUCH_WORK: Final = 10_000
 # Many times what any change needs, for each attempt and slot of the job.
-_REVIEWS_PER_ROW = 50
+_REVIEWS_PER_ROW: Final = 50
 
 
 def set_aside(state: JobContext, name: str | None, error: Exception, row: Subject | None = None) -> None:

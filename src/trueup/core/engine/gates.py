@@ -4,7 +4,7 @@ Only the owner can see ahead. It writes each gate to the journal with the point 
 closes it at the same point and decides the same.
 """
 
-from typing import Any
+from typing import Any, Final
 
 from trueup.core.engine.context import Context, ScanKind
 from trueup.core.state import keys
@@ -15,9 +15,9 @@ from trueup.messages.internal import AnyEvent, Gate, Origin
 from trueup.messages.times import to_millis
 
 # Beyond these, one pause of everything stands in for the controls: their row must stay small.
-_MAX_EARLY = 16
-_MAX_EARLY_LENGTH = 1 << 20
-_EVERYTHING = PauseRule("*", True, "trueup", "until it has read the latest pauses and policies")
+_MAX_EARLY: Final = 16
+_MAX_EARLY_LENGTH: Final = 1 << 20
+_EVERYTHING: Final = PauseRule("*", True, "trueup", "until it has read the latest pauses and policies")
 
 
 def can_close(context: Context, position: int) -> bool:

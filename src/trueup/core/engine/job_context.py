@@ -1,6 +1,6 @@
 """A job stage's state, and how to find its rows."""
 
-from typing import Any
+from typing import Any, Final
 
 from trueup.core.engine.context import Context, ScanKind
 from trueup.core.engine.records import Layout
@@ -10,18 +10,19 @@ from trueup.core.state.attempts import Attempt, Task, attempt_key, attempts_of
 from trueup.core.state.jobs import Group, Job, Slot, Spec, slot_key
 from trueup.core.state.keys import after_prefix, falling, name
 from trueup.core.state.nodes import Node
-from trueup.core.state.shard import Totals
+from trueup.core.state.shard import Sweep, Totals
 from trueup.core.state.table import Table
 from trueup.messages.events import Policy
 from trueup.messages.internal import NodeNote, Note
 
-_MAX_REMEMBERED_SETTINGS = 50_000
+_MAX_REMEMBERED_SETTINGS: Final = 50_000
 
 
 class JobContext(Context):
     def __init__(self, table: Table, layout: Layout, partition: int) -> None:
         super().__init__(table, layout, "events", partition)
         self.totals = self.only_row(Totals())
+        self.sweep = table.get(Sweep, Sweep.TAG)
         self._settings: dict[str, tuple[dict[str, Any] | None, Settings]] = {}
 
     def set_policy(self, event: Policy) -> set[str]:

@@ -1,20 +1,23 @@
 """The job stage: processes one partition of the journal."""
 
+from typing import Final
+
 from trueup.core.accounting.balance import balance
 from trueup.core.accounting.contributions import refresh_attempt
-from trueup.core.engine import approvals, budget, commands, failures, reviews, scans
+from trueup.core.engine import approvals, budget, commands, failures, reviews, scans, sweeps
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.records import Health, Layout
 from trueup.core.engine.stage import Stage
 from trueup.core.ingest import definitions, intents, nodes, reports, resets, sightings, syncs
 from trueup.core.rules import holds, orphans
+from trueup.core.settings import changed_settings
 from trueup.core.state import keys
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.base import Subject, order_of
 from trueup.core.state.jobs import Group, Job, Placement, Slot
 from trueup.core.state.nodes import Node
-from trueup.core.state.shard import Budget, GivenFinding, Scan
+from trueup.core.state.shard import Budget, GivenFinding, Scan, Sweep
 from trueup.core.state.table import Table
 from trueup.core.state.witnesses import Sighting
 from trueup.messages import events
@@ -29,7 +32,7 @@ from trueup.messages.internal import (
     SettledSync,
 )
 
-_BROADCASTS = (
+_BROADCASTS: Final = (
     "tick",
     "barrier",
     "settled_sync",
@@ -137,13 +140,21 @@ class JobStage(Stage):
             case events.Enforce():
                 state.set_level(event)
                 state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
-            case events.Policy() if affected := state.set_policy(event):
-                syncs.check_mass_unknown(state)
-                if "tasks" in affected:
-                    self._review_all()
-                elif "commands" in affected:
-                    state.scan(ScanKind.REVIEW, Budget.TAG)
-                    state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
+            case events.Policy():
+                self._on_policy(event)
+
+    def _on_policy(self, event: events.Policy) -> None:
+        state, before = self.state, self.state.controls.policy
+        if affected := state.set_policy(event):
+            syncs.check_mass_unknown(state)
+        if "tasks" in affected:
+            if state.rules.policy_in_slices:
+                changed = changed_settings(before, state.controls.policy)
+                sweeps.begin(state, changes_exclusion="at_most_one" in changed)
+            self._review_all()
+        elif "commands" in affected:
+            state.scan(ScanKind.REVIEW, Budget.TAG)
+            state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
 
     def _on_status(self, event: events.Status) -> None:
         state = self.state
@@ -174,6 +185,17 @@ class JobStage(Stage):
             reviews.review_attempt(state, job, attempt)
 
     def _visit(self, scan: Scan, row: Subject) -> None:
+        state, sweep = self.state, self.state.sweep
+        if isinstance(row, Sweep):
+            sweeps.end(state, row)
+        elif sweep is None or sweep.left <= 0:
+            self._visit_in_job(scan, row)
+        else:
+            if not (skipped := scan.visit == ScanKind.REFRESH and sweeps.may_skip(state, sweep, row)):
+                self._visit_in_job(scan, row)
+            sweeps.count(state, sweep, row, skipped=skipped)
+
+    def _visit_in_job(self, scan: Scan, row: Subject) -> None:
         try:
             scans.visit(self.state, scan, row)
         except Exception as error:
@@ -193,6 +215,8 @@ class JobStage(Stage):
                 reviews.review_group(state, row)
             case GivenFinding():
                 reviews.review_given_finding(state, row)
+            case Sweep():
+                sweeps.go_on(state, row)
             case Budget():
                 if waiting := budget.next_to_serve(state, row.job, holds.most_per_minute(state, row.job)):
                     self._review(waiting)

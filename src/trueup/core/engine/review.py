@@ -5,7 +5,7 @@ during a review has had a break.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from trueup.core.engine.context import Context
 from trueup.core.settings import SECOND, Settings
@@ -14,7 +14,7 @@ from trueup.messages.fields import Action
 from trueup.messages.reasons import Hold, Reason
 from trueup.messages.times import format_duration
 
-_GRACES_UNTIL_OVERDUE = 10
+_GRACES_UNTIL_OVERDUE: Final = 10
 
 Held = tuple[Hold, str]
 """What holds a command back, and the same in words."""

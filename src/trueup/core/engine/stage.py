@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Final
 
 from trueup.core.engine import clock, gates
 from trueup.core.engine.context import Context, ScanKind
@@ -15,8 +16,8 @@ from trueup.messages.events import Enforce, Policy, Start
 from trueup.messages.internal import AnyEvent, Gate, Origin, Upgrade
 from trueup.messages.versions import Rules, rules_of
 
-UNLIMITED = 2**62
-_NEVER = UNLIMITED - 1
+UNLIMITED: Final = 2**62
+_NEVER: Final = UNLIMITED - 1
 
 
 class Stage(ABC):
@@ -54,9 +55,12 @@ class Stage(ABC):
 
         The table may be flushed in between, and a new stage may carry on from it. The effects are the same.
         """
+        return self.step_at(record.offset, record.time, record.event, record.origin, limit)
+
+    def step_at(self, offset: int, time: int, event: AnyEvent, origin: Origin | None, limit: int) -> bool:
+        """The same, for a caller to whom making a `Record` would be a tenth of the cost."""
         context = self._context
         progress = context.progress
-        offset, time, event, origin = record
         if offset != progress.offset or not progress.applied:
             if not self.advance(offset, time, limit):
                 return False
@@ -205,7 +209,7 @@ class Stage(ABC):
     def _count_work(self) -> None:
         progress = self._context.progress
         if progress.work is not None:
-            progress.work += 1
+            progress.work = progress.work + 1
             if self._expected_gates:
                 self._close_expected_gates()
 

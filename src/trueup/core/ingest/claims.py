@@ -4,14 +4,14 @@ A report on any other attempt is kept aside as a **claim**, and counts once the 
 an attempt that the scheduler does not want anywhere is **hearsay**: it can get that node's copy killed, and no more.
 """
 
-from typing import get_args
+from typing import Final, get_args
 
 from trueup.core.engine.job_context import JobContext
 from trueup.core.state.attempts import Attempt, Claim
 from trueup.messages.fields import Outcome
 
-_OUTCOMES = get_args(Outcome)
-_MAX_CLAIMS = 4
+_OUTCOMES: Final = get_args(Outcome)
+_MAX_CLAIMS: Final = 4
 
 
 def admit(state: JobContext, attempt: Attempt, claim: Claim) -> str | None:

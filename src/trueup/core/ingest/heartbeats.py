@@ -172,7 +172,7 @@ def _become(state: ClusterContext, node: WatchedNode, new: NodeState, why: str) 
 
 
 def _count(state: ClusterContext, node: WatchedNode, sign: int) -> None:
-    if node.state not in (None, *OFF) and not node.idle:
+    if node.state is not None and node.state not in OFF and not node.idle:
         state.counters.nodes_in_service += sign
         state.counters.unknown_nodes += sign * (node.state == "unknown")
 

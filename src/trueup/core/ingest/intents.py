@@ -1,10 +1,10 @@
 """Takes in the scheduler's records of attempts."""
 
-from typing import cast, get_args
+from typing import Final, cast, get_args
 
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
-from trueup.core.ingest import claims
+from trueup.core.ingest import agreement, claims
 from trueup.core.ingest.reports import apply_report, mark_reused, record_outcome
 from trueup.core.rules import evidence
 from trueup.core.state.attempts import LIVE_WANTS, Attempt, attempts_of
@@ -17,7 +17,7 @@ from trueup.messages.fields import Want
 from trueup.messages.internal import DamagedIntent
 from trueup.messages.text import clipped
 
-_WANTS = get_args(Want)
+_WANTS: Final = get_args(Want)
 
 
 def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
@@ -68,6 +68,7 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
     if node is not None or want in LIVE_WANTS:
         attempt.intended_node = node
     if attempt.signed_by or attempt.claims:
+        agreement.take_over(state, attempt)
         claim = claims.on_record(attempt, earlier.want is not None, earlier.node)
         if claim is not None:
             apply_report(state, attempt, claim.state, claim.node, EventOrder(claim.time), signed=True)

@@ -1,5 +1,7 @@
 """Takes in the nodes' keys, and how far the nodes topic has been relayed."""
 
+from typing import Final
+
 from trueup.core.engine import clock
 from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.context import ScanKind
@@ -11,7 +13,7 @@ from trueup.messages.internal import Relayed
 from trueup.messages.signing import key_id
 
 # A row too large for the changelog would stop its partition.
-_MAX_KEYS = 16
+_MAX_KEYS: Final = 16
 
 
 def on_key(state: ClusterContext, event: NodeKey) -> None:

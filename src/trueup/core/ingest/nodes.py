@@ -4,7 +4,7 @@ from trueup.core.accounting.contributions import refresh_attempt
 from trueup.core.engine import failures
 from trueup.core.engine.context import ScanKind
 from trueup.core.engine.job_context import JobContext
-from trueup.core.ingest import reports
+from trueup.core.ingest import agreement, reports
 from trueup.core.rules import nodes
 from trueup.core.state import keys
 from trueup.core.state.base import EventOrder, order_of
@@ -35,16 +35,20 @@ def apply_node_report(state: JobContext, event: NodeReport) -> None:
         state.scan(ScanKind.OMIT_COPY, keys.ALSO_ON + name(node.node), about=node.node)
     if event.tasks is None:
         return
-    order = order_of(event, state.event_time)
+    order, signed = order_of(event, state.event_time), event.signed_with is not None
     state.totals.inventories += 1
     state.table.save(state.totals)
     if not event.partial:
         node.inventory = order
         state.table.save(node)
+        if state.rules.agreeing_inventories and agreement.agrees(state, node, event.tasks, order, signed):
+            node.agreed, node.agreed_in = order, state.totals.inventories
+            state.table.save(node)
+            return
         state.scan(ScanKind.OMIT, on_node)
     for entry in event.tasks:
         try:
-            _apply_entry(state, entry, node.node, order, event.signed_with is not None)
+            _apply_entry(state, entry, node.node, order, signed)
         except Exception as error:
             failures.set_aside(state, entry.job, error)
 
@@ -81,6 +85,7 @@ def _apply_entry(
         return
     job = state.job(entry.job)
     attempt = attempt or state.attempt(job, entry.task, entry.attempt)
+    agreement.take_over(state, attempt)
     attempt.listed_in = state.totals.inventories
     state.table.save(attempt)
     if recognised:

@@ -1,9 +1,9 @@
 """Takes in what executors find, from statuses and inventories."""
 
-from typing import cast, get_args
+from typing import Final, cast, get_args
 
 from trueup.core.engine.job_context import JobContext
-from trueup.core.ingest import claims
+from trueup.core.ingest import agreement, claims
 from trueup.core.rules import evidence
 from trueup.core.state.attempts import Attempt, Claim
 from trueup.core.state.base import EventOrder
@@ -14,9 +14,9 @@ from trueup.messages.fields import Outcome, TaskState
 from trueup.messages.reasons import FindingKind
 from trueup.messages.text import clipped
 
-_STATES = get_args(TaskState)
-_OUTCOMES = get_args(Outcome)
-_MAX_REMEMBERED_DUPLICATES = 16
+_STATES: Final = get_args(TaskState)
+_OUTCOMES: Final = get_args(Outcome)
+_MAX_REMEMBERED_DUPLICATES: Final = 16
 
 
 def is_recognised(
@@ -63,6 +63,7 @@ def apply_report(
     signed: bool = False,
 ) -> bool:
     """Take in a status, or an entry that an inventory has `listed`. Returns whether the attempt may have changed."""
+    agreement.take_over(state, attempt, node)
     was_hearsay = attempt.hearsay
     if signed and node is not None:
         if (counts_as := claims.admit(state, attempt, Claim(node, reported, order.time))) is None:
@@ -102,7 +103,7 @@ def _take_report(
         and _follows_outcome(attempt, order)
     ):
         attempt.retry = "likely"
-    attempt.report = _keeping_order(attempt.report, order) if listed else order
+    attempt.report = agreement.as_report(order, attempt.report) if listed else order
     state.table.save(attempt)
     if attempt.moved_at is not None and evidence.may_precede_arrival(attempt, reported, node, state.settings):
         attempt.reported_node = attempt.state = None
@@ -142,9 +143,10 @@ def apply_omission(state: JobContext, job: Job, attempt: Attempt) -> bool:
     node = state.find_node(attempt.node)
     if attempt.listed_in == state.totals.inventories or node is None or node.inventory is None:
         return False
+    agreement.take_over(state, attempt)
     proof = evidence.proves_omission(node.inventory, attempt, state.settings_of(job))
     if proof:
-        attempt.report = _keeping_order(attempt.report, node.inventory)
+        attempt.report = agreement.as_report(node.inventory, attempt.report)
         lose(attempt)
     # An attempt that was never reported gets a probe of its own.
     elif (
@@ -239,10 +241,3 @@ def _note_duplicate(state: JobContext, attempt: Attempt, reported: str, node: st
         state.table.save(attempt)
         why = f"it is alive on {attempt.node}, but {node} reports it {reported} too"
         state.report("duplicate", why, **attempt.names() | {"node": node})
-
-
-def _keeping_order(known: EventOrder | None, inventory: EventOrder) -> EventOrder:
-    """An inventory has no `seq` for each attempt, so later statuses are still measured against the last one."""
-    if known is None:
-        return inventory
-    return EventOrder(inventory.time, 0, known.seq, known.at if inventory.at is None else inventory.at)

@@ -1,5 +1,7 @@
 """The cluster stage's part in witnessing: it keeps what each witness sees, and passes each change to its job."""
 
+from typing import Final
+
 from msgspec import structs
 
 from trueup.core.engine.cluster_context import ClusterContext
@@ -18,9 +20,9 @@ from trueup.messages.limits import MAX_NAME_LENGTH
 from trueup.messages.sightings import Covered, KnownAs, LookWanted, Sighted, Untraced, WitnessReport
 
 # What a task holds moves all the time, and each change that is passed on is a record in the journal.
-_STEP = 1.25
+_STEP: Final = 1.25
 # They share a row. Only a scheduler that gives one name to many open records has more than a few.
-_MOST_OWNERS = 100
+_MOST_OWNERS: Final = 100
 
 
 def receive(state: ClusterContext, event: AnyEvent, origin: Origin | None) -> bool:
@@ -201,7 +203,7 @@ def _names_of(state: ClusterContext, seen: footprints.SeenTask) -> tuple[str, st
 
 def _on_known_as(state: ClusterContext, event: KnownAs) -> None:
     row, record = state.only_row(Owners(event.seen_as)), (event.job, event.task, event.attempt)
-    owners = [owner for owner in row.owners if owner[:3] != record]
+    owners = [each for each in row.owners if (each.job, each.task, each.attempt) != record]
     if event.live is not None:
         owners.append(Owner(*record, event.live))
     # Of those that are over, only the latest could still be chosen.

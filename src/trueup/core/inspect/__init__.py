@@ -13,6 +13,7 @@ from trueup.core.inspect.previewing import Released, preview
 from trueup.core.inspect.selecting import Selection, WatchedTable
 from trueup.core.inspect.signers import RELAY_KEY, keys_row, read_keys, read_relay
 from trueup.core.inspect.summary import PROGRESS_KEY, SUMMARY_KEYS, ShardSummary
+from trueup.core.inspect.viewing import is_job_key, job_key, node_keys, read_node_state, read_view
 from trueup.core.inspect.views import (
     CommandView,
     Doubt,
@@ -24,11 +25,6 @@ from trueup.core.inspect.views import (
     TaskView,
     View,
     WitnessView,
-    is_job_key,
-    job_key,
-    node_keys,
-    read_node_state,
-    read_view,
 )
 from trueup.core.inspect.withheld import WATCHING_HOLDS, hold_if_enforcing
 from trueup.core.state.footprints import Resources

@@ -8,7 +8,8 @@ from trueup.core.engine.pipeline import open_stage
 from trueup.core.engine.stage import Stage
 from trueup.core.inspect.selecting import Selection
 from trueup.core.inspect.summary import ShardSummary
-from trueup.core.inspect.views import JobView, View, job_key, read_view, view_of
+from trueup.core.inspect.viewing import job_key, read_view, view_of
+from trueup.core.inspect.views import JobView, View
 from trueup.core.state.base import Subject
 from trueup.core.state.store import Store
 from trueup.core.state.table import Table

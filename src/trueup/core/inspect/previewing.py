@@ -23,6 +23,7 @@ _WHEN: dict[str | None, When] = {
     None: "at once",
     "catching_up": "in its turn",
     "log_gap": "in its turn",
+    "new_policy": "in its turn",
     "kill_budget": "in its turn",
     "disruption_budget": "in its turn",
     "approval": "if approved",
@@ -76,7 +77,7 @@ class _Copy:
         self._shard = MemoryShard(lambda table: open_stage(table, layout, topic, partition), stored)
         self.context = self._shard.stage.context
         # The record in hand may have work left.
-        self._shard.process(Record(self.context.progress.offset, self.context.broker_time, Tick()))
+        self._process(Record(self.context.progress.offset, self.context.broker_time, Tick()))
 
     def feed(self, *events: AnyEvent, after: int = 0) -> None:
         progress = self.context.progress
@@ -84,9 +85,17 @@ class _Copy:
             time, origin = self.context.broker_time + after, None
             if self.context.topic == "events":
                 origin = Origin("cluster", 0, progress.high_water.get("cluster 0", (0, 0))[0] + 1, 0, time)
-            self._shard.process(Record(progress.offset + 1, time, event, origin))
-            self._shard.stage.take_effects()
+            self._process(Record(progress.offset + 1, time, event, origin))
         self._shard.flush()
+
+    def _process(self, record: Record) -> None:
+        """A worker would take a while to bring a change of policy to every row. Here no time passes."""
+        self._shard.process(record)
+        while isinstance(self.context, JobContext) and self.context.sweep is not None:
+            self._shard.stage.review(self.context.sweep)
+            self._shard.process(record)
+            self._shard.flush()
+        self._shard.stage.take_effects()
 
     def sync_after(self, wait: int) -> None:
         totals = cast(JobContext, self.context).totals

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from trueup.core.inspect.views import View, view_of
+from trueup.core.inspect.viewing import view_of
+from trueup.core.inspect.views import View
 from trueup.core.state.attempts import Attempt, attempts_of
 from trueup.core.state.base import Row, Subject
 from trueup.core.state.jobs import Job, Placement, Slot, slots_of

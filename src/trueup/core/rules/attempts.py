@@ -1,5 +1,7 @@
 """Puts one attempt before every rule, and settles what follows when several apply."""
 
+from typing import Final
+
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Decision
 from trueup.core.rules import counts, ghosts, groups, holds, kills, nodes, repairs, signed, starts
@@ -9,7 +11,7 @@ from trueup.core.state.jobs import Job
 from trueup.messages.fields import Action
 
 # A command is left out when one of these is called for too.
-_OVERRULED_BY: dict[Action, tuple[Action, ...]] = {
+_OVERRULED_BY: Final[dict[Action, tuple[Action, ...]]] = {
     "release": ("kill", "cancel"),
     "requeue": ("cancel", "finalize"),
     "cancel": ("finalize",),

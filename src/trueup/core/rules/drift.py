@@ -1,7 +1,7 @@
 """Sets what a witness sees of a task against its record. Time plays no part here."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.footprints import Copy, Footprint
@@ -9,7 +9,7 @@ from trueup.core.state.jobs import Job
 from trueup.core.state.witnesses import Coverage, Sighting
 from trueup.messages.reasons import Reason
 
-_NO_FOOTPRINT = Footprint("")
+_NO_FOOTPRINT: Final = Footprint("")
 
 
 class Drift(NamedTuple):
@@ -77,7 +77,9 @@ def _would_have_a_record(sighting: Sighting, coverage: Coverage) -> bool:
     if coverage.system is None:
         return sighting.seen.job is not None
     assert scope is not None
-    return not coverage.untraced and (scope.namespaces is None or namespace in (None, *scope.namespaces))
+    return not coverage.untraced and (
+        scope.namespaces is None or namespace is None or namespace in scope.namespaces
+    )
 
 
 def _why_unwanted(job: Job, record: Attempt) -> tuple[Reason, str] | None:

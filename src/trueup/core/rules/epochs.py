@@ -1,9 +1,11 @@
 """When it is not clear which epoch is the scheduler's."""
 
+from typing import Final
+
 from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.settings import MINUTE
 
-_GRACES_UNTIL_SILENT = 4
+_GRACES_UNTIL_SILENT: Final = 4
 
 
 def contest(state: ClusterContext) -> str | None:

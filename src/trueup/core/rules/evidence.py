@@ -1,6 +1,6 @@
 """What the reports and its node's state prove of an attempt."""
 
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from trueup.core.settings import Settings
 from trueup.core.state.attempts import Attempt, Found
@@ -8,8 +8,8 @@ from trueup.core.state.base import EventOrder
 from trueup.core.state.shard import Totals
 from trueup.messages.fields import NodeState, Want
 
-MAY_HAVE_STARTED: tuple[Want, ...] = ("assigned", "running", "stopping")
-_LATER_THAN: dict[Want | None, tuple[Want, ...]] = {
+MAY_HAVE_STARTED: Final[tuple[Want, ...]] = ("assigned", "running", "stopping")
+_LATER_THAN: Final[dict[Want | None, tuple[Want, ...]]] = {
     "queued": MAY_HAVE_STARTED,
     "assigned": ("running", "stopping"),
 }

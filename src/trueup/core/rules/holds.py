@@ -1,6 +1,6 @@
 """When a command that is called for is not sent. The first hold that matches applies."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from trueup.core.engine.context import Context
 from trueup.core.engine.job_context import JobContext
@@ -14,13 +14,13 @@ from trueup.core.state.shard import Totals
 from trueup.core.state.witnesses import Sighting
 from trueup.messages.reasons import REASONS
 
-SEEN_BY_RECEIVERS = ("shadow", "level", "pause", "protect", "approval", "rejected")
-LIFTED_BY_APPROVAL = ("approval", "mass_unknown")
+SEEN_BY_RECEIVERS: Final = ("shadow", "level", "pause", "protect", "approval", "rejected")
+LIFTED_BY_APPROVAL: Final = ("approval", "mass_unknown")
 
-_UNLIMITED = 2**63
-_DISRUPTIONS = ("kill", "requeue", "cancel")
+_UNLIMITED: Final = 2**63
+_DISRUPTIONS: Final = ("kill", "requeue", "cancel")
 # The scheduler has asked for these outright, so they rest on no timeout.
-_ASKED_FOR = ("not_wanted", "job_stopped")
+_ASKED_FOR: Final = ("not_wanted", "job_stopped")
 
 
 class Limit(NamedTuple):
@@ -77,7 +77,7 @@ def if_in_doubt(
     group: Group | None = None,
 ) -> Decision:
     """The decision, with a hold if trueup has reason to doubt what it rests on."""
-    held = _for_unreadable(decision, job, group)
+    held = _for_unreadable(decision, job, group) or _for_sweep(state, decision, job)
     # A task whose record is cancelled or requeued is killed afterwards.
     if held is None and decision.action in _DISRUPTIONS and attempt is not None:
         held = _for_epochs(state, decision, job, attempt, group)
@@ -100,6 +100,14 @@ def _for_gap(review: Review, decision: Decision) -> Held | None:
     if review.is_past_gap(timeouts.get(decision.reason, settings.grace)):
         return None
     return "log_gap", "the log has a gap, in which less time may have passed than it seems"
+
+
+def _for_sweep(state: JobContext, decision: Decision, job: Job) -> Held | None:
+    if state.sweep is None or not (state.sweep.changes_exclusion and state.settings_of(job).at_most_one):
+        return None
+    if decision.action == "probe" or decision.reason in _ASKED_FOR:
+        return None
+    return "new_policy", "at_most_one has changed, and not every task has been looked at under it yet"
 
 
 def _for_unreadable(decision: Decision, job: Job, group: Group | None) -> Held | None:

@@ -1,10 +1,12 @@
 """When an attempt is killed. The first rule that matches applies, even before it is confirmed."""
 
+from typing import Final
+
 from trueup.core.engine.review import Decision
 from trueup.core.rules.case import Case
 from trueup.messages.times import format_duration
 
-UNKNOWN_DOUBT = "unknown_task"
+UNKNOWN_DOUBT: Final = "unknown_task"
 
 
 def kill(case: Case, free_since: int | None) -> Decision | None:

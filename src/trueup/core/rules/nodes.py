@@ -1,5 +1,7 @@
 """What a node's silence and its word prove, and when it is asked what it runs."""
 
+from typing import Final
+
 from trueup.core.engine.cluster_context import ClusterContext
 from trueup.core.engine.job_context import JobContext
 from trueup.core.engine.review import Decision, Review
@@ -13,7 +15,7 @@ from trueup.core.state.shard import ClusterCounters
 from trueup.messages.fields import NodeState
 from trueup.messages.times import format_duration
 
-_LOSSES_UNTIL_IDLE = 5
+_LOSSES_UNTIL_IDLE: Final = 5
 
 
 def is_mass_silence(counters: ClusterCounters, settings: Settings) -> bool:

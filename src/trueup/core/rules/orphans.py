@@ -1,6 +1,6 @@
 """When drift that a witness sees is reported and killed, and what holds such a kill."""
 
-from typing import Any
+from typing import Any, Final
 
 from msgspec import structs
 
@@ -20,7 +20,7 @@ from trueup.messages import fields
 from trueup.messages.times import format_duration
 
 # A bridge syncs every few seconds.
-_SCHEDULER_IS_AWAY = 30 * SECOND
+_SCHEDULER_IS_AWAY: Final = 30 * SECOND
 
 
 def review_sighting(state: JobContext, job: Job, sighting: Sighting) -> None:
@@ -142,10 +142,10 @@ def _measures(state: JobContext, since: int, resources: Resources) -> dict[str, 
 
 
 def _count(state: JobContext, sighting: Sighting, live: bool, unknown: bool) -> None:
-    if (live, unknown) != sighting.counts_as:
-        state.totals.live += live - sighting.counts_as[0]
-        state.totals.unknown += unknown - sighting.counts_as[1]
-        sighting.counts_as = live, unknown
+    if live != sighting.counts_as_live or unknown != sighting.counts_as_unknown:
+        state.totals.live += live - sighting.counts_as_live
+        state.totals.unknown += unknown - sighting.counts_as_unknown
+        sighting.counts_as_live, sighting.counts_as_unknown = live, unknown
         state.table.save(state.totals)
 
 

@@ -1,6 +1,7 @@
 """When the scheduler's record of an attempt is corrected. The first rule that matches applies, even unconfirmed."""
 
 from collections.abc import Callable
+from typing import Final
 
 from trueup.core.engine.review import Decision
 from trueup.core.rules.case import Case
@@ -92,7 +93,7 @@ def _requeue(case: Case) -> Decision:
 
 
 # Each rule, and the name of its doubt if it must be confirmed.
-_RULES: tuple[tuple[Callable[[Case], Decision | None], str | None], ...] = (
+_RULES: Final[tuple[tuple[Callable[[Case], Decision | None], str | None], ...]] = (
     (stopping_and_lost, None),
     (stopping_and_ended, "stopping_and_ended"),
     (completed, "completed"),

@@ -1,12 +1,14 @@
 """The rules for nodes that sign their events: what their silence proves, and what is said of their claims."""
 
+from typing import Final
+
 from trueup.core.engine.review import Decision, Review
 from trueup.core.settings import SECOND
 from trueup.core.state.attempts import Attempt
 from trueup.core.state.node_keys import NodeKeys, RelayProgress
 from trueup.messages.times import format_duration
 
-BEHIND = 10 * SECOND
+BEHIND: Final = 10 * SECOND
 
 
 def was_silent_until(review: Review, node: str, time: int) -> bool:

@@ -13,7 +13,7 @@ from trueup.messages.fields import Outcome, Want
 Found = Literal["unseen", "alive", "ended", "lost"]
 # What witnesses make of an attempt. It is `condemned` if its kill is theirs, and `absent` until it is a `ghost`.
 Witnessed = Literal["seen", "condemned", "absent", "ghost"]
-LIVE_WANTS = ("queued", "assigned", "running")
+LIVE_WANTS: Final = ("queued", "assigned", "running")
 
 # In a job with a count, an attempt either does its slot's work or waits to be replaced. The values are stored.
 Role = Literal["holder", "leaver"]
@@ -21,10 +21,12 @@ ACTIVE: Final = "holder"
 TO_REPLACE: Final = "leaver"
 
 # How sure trueup is that an active attempt does its work. The least sure are surplus first.
-LEFT_ALONE, DOUBTFUL, HEALTHY = range(3)
-TO_REPLACE_FIRST = bytes([HEALTHY + 1])
+LEFT_ALONE: Final = 0
+DOUBTFUL: Final = 1
+HEALTHY: Final = 2
+TO_REPLACE_FIRST: Final = bytes([HEALTHY + 1])
 
-_FIRST_ATTEMPT = falling(0)
+_FIRST_ATTEMPT: Final = falling(0)
 
 
 class Contribution(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -45,7 +47,7 @@ class Contribution(Struct, frozen=True, omit_defaults=True, gc=False):
     may_be_running: bool = False
 
 
-NO_CONTRIBUTION = Contribution()
+NO_CONTRIBUTION: Final = Contribution()
 
 
 class Claim(Struct, frozen=True, array_like=True, gc=False):
@@ -109,6 +111,7 @@ class Attempt(Subject):
     # The clock's skew when the later of those two was noted.
     skew_then: int = 0
     last_pending: int = 0
+    # The number of the latest inventory that `report` takes account of.
     listed_in: int = 0
     duplicates: tuple[str, ...] = ()
     # Those of them that still report it alive.

@@ -1,6 +1,6 @@
 """Jobs, their slots, and the groups that place them."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Final
 
 from msgspec import field
 
@@ -9,7 +9,8 @@ from trueup.core.state.base import EventOrder, Row, Subject
 from trueup.core.state.keys import Entry, name, rising
 
 # Why a slot is vacant, in the order in which they take room.
-VACATED, EMPTY = range(2)
+VACATED: Final = 0
+EMPTY: Final = 1
 
 AttemptName = tuple[str, int]
 

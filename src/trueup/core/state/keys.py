@@ -4,10 +4,12 @@ A key is a bucket and a suffix; ordered reads stay within one bucket. A row's bu
 index's starts with a small letter and the width of its sort field, and each suffix is that field and a row's key.
 """
 
+from typing import Final
+
 Entry = tuple[bytes, bytes]
 
-_LARGEST = 2**64 - 1
-_FIRST_INDEX_TAG = ord("a")
+_LARGEST: Final = 2**64 - 1
+_FIRST_INDEX_TAG: Final = ord("a")
 
 
 def name(text: str) -> bytes:
@@ -43,36 +45,38 @@ def _index(tag: bytes, sort_width: int = 0) -> bytes:
 
 
 # Each comment gives what follows the tag in the bucket, then the order within it.
-DUE = _index(b"d", 9)  # time, then turn
-SYNC_DUE = _index(b"s", 8)  # the earliest sync that matters
-OPEN_COMMANDS = _index(b"o")
-SENT = _index(b"c", 16)  # job or node; command id
-BUDGET_QUEUE = _index(b"b", 8)  # place in the queue
-ON_NODE = _index(b"n", 1)  # node; not wanted, then wanted
-NODELESS = _index(b"l", 8)  # whether the job is at_most_one; when an omission first counts
-SUCCESSORS = _index(b"a")  # job and predecessor
-IN_GROUP = _index(b"g")  # group
-NEEDS_SLOT = _index(b"u", 8)  # job; oldest first
-ADOPTABLE = _index(b"e", 8)  # job; oldest first
-MEMBERS = _index(b"m", 9)  # job and slot; the active from the best, then those to replace from the newest
-KEPT = _index(b"k", 18)  # job; the next to be surplus first
-SURPLUS = _index(b"p", 18)  # job; the last to become surplus first
-VACANT = _index(b"v", 9)  # job; best claim to room first
-WITHOUT_ROOM = _index(b"w", 9)  # job; best claim first
-WITH_ROOM = _index(b"r", 9)  # job; worst claim first
-GROUPS_OF = _index(b"f")  # job
-LOCAL_GROUPS = _index(b"h")
-BY_INVENTORY = _index(b"i", 8)  # 0 for a node with no whole inventory, else its time plus 1
-UNKNOWN_NODES = _index(b"q")
-JOB_BUDGET_QUEUE = _index(b"j", 8)  # job; place in the queue
-AWAITING_CATCH_UP = _index(b"t")
-SEEN_AS = _index(b"x")  # the name by which nodes know a task
-SIGHTED_ON = _index(b"y")  # node
-ALSO_ON = _index(b"z")  # the node of a second copy
+DUE: Final = _index(b"d", 9)  # time, then turn
+SYNC_DUE: Final = _index(b"s", 8)  # the earliest sync that matters
+OPEN_COMMANDS: Final = _index(b"o")
+SENT: Final = _index(b"c", 16)  # job or node; command id
+BUDGET_QUEUE: Final = _index(b"b", 8)  # place in the queue
+ON_NODE: Final = _index(b"n", 1)  # node; not wanted, then wanted
+NODELESS: Final = _index(b"l", 8)  # whether the job is at_most_one; when an omission first counts
+SUCCESSORS: Final = _index(b"a")  # job and predecessor
+IN_GROUP: Final = _index(b"g")  # group
+NEEDS_SLOT: Final = _index(b"u", 8)  # job; oldest first
+ADOPTABLE: Final = _index(b"e", 8)  # job; oldest first
+MEMBERS: Final = _index(
+    b"m", 9
+)  # job and slot; the active from the best, then those to replace from the newest
+KEPT: Final = _index(b"k", 18)  # job; the next to be surplus first
+SURPLUS: Final = _index(b"p", 18)  # job; the last to become surplus first
+VACANT: Final = _index(b"v", 9)  # job; best claim to room first
+WITHOUT_ROOM: Final = _index(b"w", 9)  # job; best claim first
+WITH_ROOM: Final = _index(b"r", 9)  # job; worst claim first
+GROUPS_OF: Final = _index(b"f")  # job
+LOCAL_GROUPS: Final = _index(b"h")
+BY_INVENTORY: Final = _index(b"i", 8)  # 0 for a node with no whole inventory, else its time plus 1
+UNKNOWN_NODES: Final = _index(b"q")
+JOB_BUDGET_QUEUE: Final = _index(b"j", 8)  # job; place in the queue
+AWAITING_CATCH_UP: Final = _index(b"t")
+SEEN_AS: Final = _index(b"x")  # the name by which nodes know a task
+SIGHTED_ON: Final = _index(b"y")  # node
+ALSO_ON: Final = _index(b"z")  # the node of a second copy
 
 # Of the work that is due at one moment, the lower turn goes first.
-EARLY_TURN = b"\0"
-NORMAL_TURN = b"\1"
+EARLY_TURN: Final = b"\0"
+NORMAL_TURN: Final = b"\1"
 
 
 def budget_queue(job: str | None) -> bytes:

@@ -1,6 +1,6 @@
 """The nodes' keys, and how far their signed records have been read."""
 
-from typing import ClassVar
+from typing import ClassVar, Final
 
 from msgspec import Struct, field
 
@@ -8,7 +8,7 @@ from trueup.core.state.base import Row
 from trueup.core.state.keys import name
 from trueup.messages.signing import FRESH_MS
 
-_MAX_SESSIONS = 32
+_MAX_SESSIONS: Final = 32
 
 
 class Key(Struct, omit_defaults=True):

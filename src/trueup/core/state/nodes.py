@@ -1,6 +1,6 @@
 """Nodes, as each stage knows them."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Final
 
 from msgspec import field
 
@@ -9,8 +9,8 @@ from trueup.core.state.base import EventOrder, Subject
 from trueup.core.state.keys import Entry, name, rising
 from trueup.messages.fields import NodeState
 
-REACHABLE = ("up", "draining")
-OFF = ("down", "gone")
+REACHABLE: Final = ("up", "draining")
+OFF: Final = ("down", "gone")
 
 
 class WatchedNode(Subject):
@@ -69,6 +69,9 @@ class Node(Subject):
     spoke_while_gone: bool = False
     # The revision whose inventory came too early to prove a loss.
     listed_early: int = 0
+    # The latest inventory that agreed with the rows, and its number among the partition's.
+    agreed: EventOrder | None = None
+    agreed_in: int = 0
 
     def suffix(self) -> bytes:
         return name(self.node)

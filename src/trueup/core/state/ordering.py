@@ -1,13 +1,14 @@
 """Ordered reads that see pending writes."""
 
 from bisect import bisect_left, insort
+from typing import Final
 
 from trueup.core.state.keys import after_prefix
 from trueup.core.state.store import Store
 
-_FIRST_READ = 8
-_LARGEST_READ = 512
-_MAX_WINDOWS = 10_000
+_FIRST_READ: Final = 8
+_LARGEST_READ: Final = 512
+_MAX_WINDOWS: Final = 10_000
 
 
 class _Window:

@@ -68,6 +68,27 @@ class Scan(Row):
         return rising(self.depth)
 
 
+class WaitingScan(Struct, frozen=True, array_like=True):
+    visit: str
+    over: bytes
+    cursor: bytes
+    stop: bytes | None
+    about: str
+
+
+class Sweep(Subject):
+    """A change of policy that has not yet reached every row."""
+
+    TAG: ClassVar[bytes] = b"L"
+
+    # How much more the slice in hand may do. Between slices, the scans wait here.
+    left: int = 0
+    waiting: tuple[WaitingScan, ...] = ()
+    has_waited: bool = False
+    # `at_most_one` has changed, so the counters of a job that has it may still miss work that is running.
+    changes_exclusion: bool = False
+
+
 class Controls(Row):
     """What operators have set."""
 

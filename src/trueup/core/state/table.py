@@ -1,17 +1,27 @@
 """A stage's rows: read through a cache, changed in memory, and handed over in batches."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from msgspec import Struct
 
 from trueup.core.state.base import Row
-from trueup.core.state.codec import decode_row, encode_row, is_row_key
+from trueup.core.state.codec import ROW_TYPES, decode_row, is_row_key
+from trueup.core.state.encoding import encode_row
 from trueup.core.state.keys import Entry, name, row_key
 from trueup.core.state.ordering import Ordering
 from trueup.core.state.store import Changes, Store, Writes
 
 R = TypeVar("R", bound=Row)
+
+
+class _Cached(Struct, gc=False):
+    """What is known of one key. It has nothing that the cycle collector would have to walk."""
+
+    row: Row | None
+    entries: tuple[Entry, ...] = ()
+    is_changed: bool = False
 
 
 class Table:
@@ -21,15 +31,13 @@ class Table:
         self._store = store
         self._cached_rows = cached_rows
         self._ordering = Ordering(store)
-        self._rows: dict[bytes, Any] = {}
-        self._entries: dict[bytes, list[Entry]] = {}
+        self._cache: dict[bytes, _Cached] = {}
         self._unindexed: dict[int, Row] = {}
-        self._changed: dict[bytes, Row | None] = {}
-        self._by_name: defaultdict[type[Row], dict[str, Any]] = defaultdict(dict)
+        self._changed: list[tuple[bytes, _Cached]] = []
+        self._by_name: dict[type[Row], dict[str, Any]] = {kind: {} for kind in ROW_TYPES}
 
     def get(self, kind: type[R], key: bytes) -> R | None:
-        row: R | None = self._rows.get(key, kind)
-        return self._load(key) if row is kind else row  # type: ignore[comparison-overlap]
+        return cast("R | None", (self._cache.get(key) or self._load(key)).row)
 
     def named(self, kind: type[R], text: str) -> R | None:
         """A row whose key is its tag and one name. Nearly every event asks for a job and a node."""
@@ -56,7 +64,11 @@ class Table:
     def add(self, row: R) -> R:
         """Store a row whose key is free."""
         bucket, suffix = row.bucket(), row.suffix()
-        self._rows[bucket + suffix] = self._unindexed[id(row)] = row
+        if (cached := self._cache.get(key := bucket + suffix)) is None:
+            self._cache[key] = _Cached(row)
+        else:
+            cached.row = row
+        self._unindexed[id(row)] = row
         self._ordering.add(bucket, suffix)
         return row
 
@@ -65,60 +77,86 @@ class Table:
 
     def delete(self, row: Row) -> None:
         bucket, suffix = row.bucket(), row.suffix()
-        key = bucket + suffix
-        self._rows[key] = self._changed[key] = None
-        self._by_name.pop(type(row), None)
+        cached = self._cache[key := bucket + suffix]
+        self._note_change(key, cached)
+        self._by_name[type(row)].clear()
         self._ordering.remove(bucket, suffix)
-        for entry in self._entries.pop(key, ()):
-            self._ordering.remove(*entry)
+        for bucket, suffix in cached.entries:
+            self._ordering.remove(bucket, suffix)
+        cached.row, cached.entries = None, ()
 
     def flush(self) -> Changes:
         """All that has changed since the last flush. The store must have it before the table is used again."""
         self._index()
         added, removed = self._ordering.take_changes()
-        rows: Writes = {
-            key: None if row is None else encode_row(row)
-            for key, row in self._changed.items()
-            if row is not None or key in removed
-        }
-        index: Writes = {key: b"" for key in added if key not in rows}
-        index.update((key, None) for key in removed if key not in rows)
-        self._changed = {}
+        rows: Writes = {}
+        for key, cached in self._changed:
+            cached.is_changed = False
+            if cached.row is not None:
+                rows[key] = encode_row(cached.row)
+            elif key in removed:
+                rows[key] = None
+        index: Writes = {key: b"" for key in added if not is_row_key(key)}
+        for key in removed:
+            if not is_row_key(key):
+                index[key] = None
+        self._changed = []
         self._evict()
         return Changes(rows, index)
 
-    def _load(self, key: bytes) -> Any:
+    def take_back(self, changes: Changes) -> None:
+        """In place of writing what the last flush gave. The other rows stay cached, and a new stage may begin."""
+        assert not self._changed and not self._unindexed
+        for key in [*changes.rows, *(kind.TAG for kind in ROW_TYPES)]:
+            self._cache.pop(key, None)
+        self._forget_names()
+        self._ordering = Ordering(self._store)
+
+    def _load(self, key: bytes) -> _Cached:
         value = self._store.get(key)
-        row = self._rows[key] = None if value is None else decode_row(key, value)
-        if row is not None and (entries := row.entries(key)):
-            self._entries[key] = entries
-        return row
+        row = None if value is None else decode_row(key, value)
+        cached = self._cache[key] = _Cached(row, () if row is None else tuple(row.entries(key)))
+        return cached
+
+    def _note_change(self, key: bytes, cached: _Cached) -> None:
+        if not cached.is_changed:
+            cached.is_changed = True
+            self._changed.append((key, cached))
 
     def _index(self) -> None:
-        rows, entries, ordering = self._rows, self._entries, self._ordering
+        ordering = self._ordering
         for row in self._unindexed.values():
             key = row.key()
-            if rows.get(key) is not row:
+            cached = self._cache.get(key)
+            if cached is None or cached.row is not row:
                 continue
-            self._changed[key] = row
-            before, after = entries.get(key, []), row.entries(key)
+            self._note_change(key, cached)
+            before, after = cached.entries, tuple(row.entries(key))
             if before != after:
-                entries[key] = after
-                for entry in before:
-                    if entry not in after:
-                        ordering.remove(entry[0], entry[1])
-                for entry in after:
-                    if entry not in before:
-                        ordering.add(entry[0], entry[1])
+                cached.entries = after
+                for bucket, suffix in before:
+                    if not _has(after, bucket, suffix):
+                        ordering.remove(bucket, suffix)
+                for bucket, suffix in after:
+                    if not _has(before, bucket, suffix):
+                        ordering.add(bucket, suffix)
         self._unindexed.clear()
 
     def _evict(self) -> None:
-        if len(self._rows) > self._cached_rows:
-            self._by_name.clear()
-            for key in list(islice(self._rows, len(self._rows) - self._cached_rows * 3 // 4)):
+        if len(self._cache) > self._cached_rows:
+            self._forget_names()
+            for key in list(islice(self._cache, len(self._cache) - self._cached_rows * 3 // 4)):
                 if len(key) > 1:
-                    del self._rows[key]
-                    self._entries.pop(key, None)
+                    del self._cache[key]
+
+    def _forget_names(self) -> None:
+        for rows in self._by_name.values():
+            rows.clear()
+
+
+def _has(entries: tuple[Entry, ...], bucket: bytes, suffix: bytes) -> bool:
+    """Compiled, this is quicker than `in`, which would make a tuple."""
+    return any(each[0] == bucket and each[1] == suffix for each in entries)
 
 
 def reindex(store: Store, rows: Writes) -> Writes:

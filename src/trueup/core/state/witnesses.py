@@ -4,9 +4,9 @@ A node often does not know a task's job, and so not its partition. The cluster s
 learns from the partitions which record has each name, and tells each partition what is seen of its own jobs.
 """
 
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Final, Literal
 
-from msgspec import field
+from msgspec import Struct, field
 
 from trueup.core.state import keys
 from trueup.core.state.base import Row, Subject
@@ -14,7 +14,7 @@ from trueup.core.state.footprints import Resources, Scope, SeenTask
 from trueup.core.state.keys import Entry, name
 from trueup.messages.sightings import WitnessState
 
-UNKNOWN_JOB = "?"
+UNKNOWN_JOB: Final = "?"
 """Stands in a job's name for the part that nobody knows."""
 
 
@@ -85,7 +85,7 @@ class Seen(Subject):
         return [(keys.SEEN_AS + name(self.seen.task), key)]
 
 
-class Owner(NamedTuple):
+class Owner(Struct, frozen=True, array_like=True, gc=False):
     job: str
     task: str
     attempt: int
@@ -142,8 +142,9 @@ class Sighting(Subject):
     # Whether its attempt is alive as well, and what would hold its kill if no operator did.
     attempt_is_alive: bool = False
     doubted_by: str | None = None
-    counts_as: tuple[bool, bool] = (False, False)
-    """Towards the partition's live tasks, and its unknown ones."""
+    # In the partition's totals.
+    counts_as_live: bool = False
+    counts_as_unknown: bool = False
     reported: tuple[int, Resources] | None = None
     """Since when it has been drift and what it holds, once a finding has said so."""
 

@@ -13,7 +13,7 @@ from trueup.messages.text import clipped
 # What trueup deals with by itself, or does because it was told to. A kind from a later release is not routine.
 ROUTINE = frozenset(
     ("unknown_task", "node_unknown", "orphan_ended", "shadow", "level", "rejected", "pause", "protect",
-     "kill_budget", "disruption_budget", "catching_up", "log_gap")
+     "kill_budget", "disruption_budget", "catching_up", "log_gap", "new_policy")
 )  # fmt: skip
 
 
