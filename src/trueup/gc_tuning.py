@@ -4,6 +4,7 @@ import gc
 
 
 def collect_seldom() -> None:
-    """Folding makes many objects and next to no cycles, and every full collection walks all the rows in memory."""
+    """Processing makes many objects and next to no cycles."""
     gc.freeze()
-    gc.set_threshold(100_000, 10, 10)
+    # Any higher, and a cache's turnover piles up unnoticed until one collection takes a fifth of a second.
+    gc.set_threshold(10_000, 10, 10)

@@ -18,6 +18,17 @@ def patch_aiokafka() -> None:
     fetcher.MemoryRecords = _Fetch
 
 
+def _as_parsed(key: bytes | None) -> bytes | None:
+    return key
+
+
+AS_PARSED = {"key_deserializer": _as_parsed}
+"""A consumer with these options gives the parser's own records, which name no partition and list their headers.
+
+Copying each record, as aiokafka otherwise does, costs several times as much as parsing it.
+"""
+
+
 def _contains_abort_marker(_: object, batch: Any) -> bool:
     """Compaction may leave a marker's batch empty (KAFKA-7467), on which aiokafka would raise."""
     record = next(batch, None)
@@ -29,6 +40,8 @@ def _unpack_records(self: PartitionRecords) -> Iterator[Any]:
 
     After such a name, its parser in Python reads the rest of that one fetch.
     """
+    if self._key_deserializer is _as_parsed:
+        self._consumer_record = lambda _, record: record
     try:
         yield from _unpack_strictly(self)
     except UnicodeDecodeError:

@@ -82,6 +82,10 @@ class Connection:
     def __repr__(self) -> str:
         return f"Connection({self.brokers!r}, {self.prefix!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A TLS context cannot be pickled."""
+        return Connection, (self.brokers, self.prefix, self.properties, self.node_key)
+
     def no_topic(self, topic: str) -> TrueupError:
         """Kafka hides a topic from a user who has no right on it."""
         secured = self._arguments["security_protocol"] != "PLAINTEXT"

@@ -12,7 +12,7 @@ Rows = dict[bytes, bytes | None]
 
 # Rows wait for the head that ends their transaction. Compaction leaves long stretches with none.
 _MOST_WAITING = 20_000
-_USUAL_HEADERS = [tuple(format_headers(version)) for version in FORMATS]
+_USUAL_HEADERS = [format_headers(version) for version in reversed(FORMATS)]
 
 
 class ChangelogReader:

@@ -1,7 +1,8 @@
 """What a stage is given for one Kafka record. An audit must read exactly as the worker does."""
 
 from trueup.kafka.headers import SIGNATURE
-from trueup.messages.codec import Unreadable, decode
+from trueup.messages.codec import MAX_RECORD_BYTES, Unreadable, decode
+from trueup.messages.common import read_common
 from trueup.messages.controls import Control
 from trueup.messages.envelopes import Headers
 from trueup.messages.internal import ORIGIN_HEADER, AnyEvent, Origin
@@ -44,6 +45,8 @@ def read_record(
             return None, None, str(error)
         if origin is not None and not signed and (journal_rules or rules).signed_forwards:
             return None, None, _FOREIGN
+    if value and len(value) <= MAX_RECORD_BYTES and (common := read_common(value)) is not None:
+        return common, origin, None
     try:
         event = decode(value, forwarded=origin is not None, signed=signed, headers=headers, rules=rules)
     except Unreadable as error:

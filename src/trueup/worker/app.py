@@ -8,6 +8,7 @@ from aiokafka import AIOKafkaConsumer
 from faust.types import TP, StreamT
 from rocksdict import Cache
 
+from trueup.kafka.aiokafka_patches import AS_PARSED
 from trueup.log.shards import STAGES
 from trueup.messages.events import InputTopic
 from trueup.store.shard_store import Databases, rocksdb_options
@@ -82,6 +83,7 @@ class Worker:
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 4, 1000),
             rebalance_timeout_ms=_REBALANCE_MS,
+            **AS_PARSED,
         )
 
     async def _first_offset(self, partition: TP) -> int:

@@ -1,5 +1,6 @@
 """What every part of one worker shares."""
 
+import asyncio
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +41,11 @@ class Context:
     @cached_property
     def meters(self) -> Meters:
         return Meters()
+
+    @cached_property
+    def turn(self) -> asyncio.Lock:
+        """Shards with much to do take it in turn. Each then finds its rows in the CPU's cache."""
+        return asyncio.Lock()
 
     @property
     def group(self) -> str:

@@ -63,6 +63,12 @@ class Gatekeeper:
         self._longest_absence = _BEHIND_SECONDS
         self._was_away = self._is_releasing = False
 
+    def may_withhold(self, view: View | None) -> bool:
+        """A guess, so that little is processed in vain. `check` decides."""
+        if view is None or not self._has_gates:
+            return False
+        return not self._is_releasing if view.offset == self._gate_offset else not self._is_recent(view)
+
     async def check(self, batch: Processed, fetched_at: float) -> None:
         """Before anything of the batch is sent. Raises Withheld."""
         view = batch.view if self._has_gates else None

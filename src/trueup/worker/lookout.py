@@ -12,6 +12,7 @@ from functools import partial
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
+from trueup.kafka.aiokafka_patches import AS_PARSED
 from trueup.kafka.topics import journal_has_grown
 from trueup.log.reading import read_control
 from trueup.log.shards import CLUSTER, Shard
@@ -23,7 +24,7 @@ from trueup.worker.faust.overrides import count_partitions
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 0.2
+_LOOK_SECONDS = 0.5
 _LOOKS_KEPT_SECONDS = 10
 _COMPLAINT_SECONDS = 5
 _SCAN_RECORDS = 5000
@@ -52,7 +53,7 @@ class Lookout:
         self._context = context
         self._broker_ahead = 0.0
         self._cluster = self._source(CLUSTER)
-        consumer = partial(context.connection.consumer, isolation_level="read_uncommitted")
+        consumer = partial(context.connection.consumer, isolation_level="read_uncommitted", **AS_PARSED)
         # Two clients, since a broker answers a connection's requests in order, and a fetch waits for records.
         self._ends, self._records = Asker(consumer), Asker(consumer)
         self._subscriptions: dict[Shard, Subscription] = {}

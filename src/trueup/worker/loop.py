@@ -34,6 +34,9 @@ _COMMIT_GAP_SECONDS = 0.01
 # A commit costs as much as a hundred events. So while records keep coming and call for nothing, it is put off.
 _LINGER_SECONDS = 1.0
 _LULL_SECONDS = 0.1
+# A job stage that has long read nothing but ticks puts it off this much longer.
+_IDLE_AFTER_SECONDS = 10.0
+_IDLE_LINGER_SECONDS = 3.0
 _SWITCH_SECONDS = 0.1
 
 OnReady = Callable[[Callable[[], ControlsView]], None]
@@ -72,7 +75,9 @@ class Loop:
         self._meter = context.meters.shards[shard]
         self._at_end = self._upgrade_is_written = False
         self._read_to = self._committed_to = 0
-        self._fetched_at = self._next_tick = self._next_switch = self._commit_by = time.monotonic()
+        self._fetched_at = self._next_tick = self._next_switch = self._commit_by = self._busy_at = (
+            time.monotonic()
+        )
 
     async def run(self, start: int, busy: asyncio.Lock, on_ready: OnReady) -> None:
         """`start` is the offset of this owner's `start` record."""
@@ -125,15 +130,18 @@ class Loop:
             try:
                 async with busy:
                     # A retry is short, so that a stream of policies cannot undo every batch.
-                    batch = await processor.process(self._linger, brief=is_retry)
+                    is_enough = (lambda _: True) if is_retry else keeper.may_withhold
+                    batch = await processor.process(self._linger, is_enough)
                     batch.read_to = processor.waiting[0].offset if processor.waiting else self._read_to
                     await keeper.check(batch, self._fetched_at)
                     await self._commit(batch, partial(self._check_again, keeper, batch))
                 break
             except Withheld:
-                processor.rewind()
+                processor.rewind(batch)
                 is_retry = True
         self._committed_to = batch.read_to
+        if not processor.has_only_ticks:
+            self._busy_at = time.monotonic()
         processor.on_commit(batch.head)
         keeper.on_commit(batch.last_gate)
 
@@ -183,10 +191,17 @@ class Loop:
                 self._own_offset = batch.last_gate or 0
         return POLL_SECONDS if relay.is_on else math.inf
 
+    @property
+    def _is_idle(self) -> bool:
+        has_rested = time.monotonic() - self._busy_at > _IDLE_AFTER_SECONDS
+        return has_rested and self._shard != CLUSTER and self._processor.has_only_ticks
+
     async def _linger(self) -> bool:
         if self._relay is not None and self._relay.has_records:
             return False
         left = self._commit_by - time.monotonic()
+        if self._is_idle:
+            return left + _IDLE_LINGER_SECONDS > 0 and await self._fetch(left + _IDLE_LINGER_SECONDS)
         return left > 0 and await self._fetch(min(left, _LULL_SECONDS))
 
     async def _fetch(self, timeout: float) -> bool:

@@ -1,7 +1,7 @@
 """What the shards tell of their work. They call in once a batch, and never for a single record."""
 
+import collections
 import time
-from collections import defaultdict
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
@@ -23,7 +23,7 @@ class Meters:
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
-        self.shards: defaultdict[tuple[str, int], ShardMeter] = defaultdict(lambda: ShardMeter(self))
+        self.shards: dict[tuple[str, int], ShardMeter] = collections.defaultdict(lambda: ShardMeter(self))
         self.events = self._counter("events", "Records processed and committed.")
         self.commands = self._counter("commands", "Commands sent, at their first try.", "action", "reason")
         self.retries = self._counter("command_retries", "Later tries of commands.", "action")
@@ -50,11 +50,9 @@ class Meters:
 
     def count_published(self, commands: list[Command], findings: list[Finding], dead_letters: int) -> None:
         self.dead_letters.inc(dead_letters)
-        for command in commands:
-            if command.try_ == 1:
-                self.commands.labels(command.action, command.reason).inc()
-            else:
-                self.retries.labels(command.action).inc()
+        tally = collections.Counter((each.action, each.reason, each.try_ == 1) for each in commands)
+        for (action, reason, is_first), count in tally.items():
+            (self.commands.labels(action, reason) if is_first else self.retries.labels(action)).inc(count)
         for finding in findings:
             # A bridge chooses its notices' kinds, and must not be able to make series.
             self.findings.labels(finding.kind if finding.kind in FINDINGS else _OTHER_FINDING).inc()

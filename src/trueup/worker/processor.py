@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from trueup.core import Changes, Record, Store, Table, open_stage
+from trueup.core import Changes, Store, Table, open_stage
 from trueup.core.inspect import ControlsView, ShardSummary
 from trueup.log.changelog import Head
 from trueup.log.reading import read_record
@@ -66,7 +66,7 @@ class Processor:
         self.waiting: deque[Fetched] = deque()
         self._context = context
         self._shard = shard
-        self._store = store
+        self._table = Table(store)
         self._taken: list[Fetched] = []
         self._open_stage()
         self._cluster_offset = self._stage.controls_seen + 1
@@ -93,6 +93,11 @@ class Processor:
         return self._stage.is_gated
 
     @property
+    def has_only_ticks(self) -> bool:
+        """Since the last commit. They are those that the cluster stage passes on."""
+        return len(self._taken) == self._ticks
+
+    @property
     def can_gate(self) -> bool:
         return self._stage.can_gate(self.head.position)
 
@@ -115,37 +120,51 @@ class Processor:
         """The gate is in the input already."""
         self._stage.expect_gates([gate])
 
-    def rewind(self) -> None:
-        """Forget all since the last commit."""
+    def rewind(self, batch: Processed) -> None:
+        """Forget all since the last commit, which that batch holds."""
+        self._table.take_back(batch.changes)
         self.waiting.extendleft(reversed(self._taken))
         self._open_stage()
         self._cluster_offset = self._committed_cluster_offset
         self.on_commit(self.head)
 
     def _open_stage(self) -> None:
-        self._table = Table(self._store)
         self._stage = open_stage(self._table, self._context.layout, *self._shard)
 
     def on_commit(self, head: Head) -> None:
         self.head, self._taken, self._committed_cluster_offset = head, [], self._cluster_offset
         self._outbox = Outbox(self._context, self._shard, head.signature)
         self._view: View | None = None
+        self._ticks = 0
 
-    async def process(self, more: Callable[[], Awaitable[bool]], brief: bool = False) -> Processed:
-        """Take one transaction's worth of records. While there is nothing to publish, `more` may add to them."""
+    async def process(
+        self, more: Callable[[], Awaitable[bool]], is_enough: Callable[[View | None], bool] = lambda _: False
+    ) -> Processed:
+        """Take one transaction's worth of records. While there is nothing to publish, `more` may add to them.
+
+        `is_enough` is asked after each slice, with the view of the first command.
+        """
         outbox, can_gate, spent = self._outbox, self.can_gate, 0.0
         # Where no gate fits, the batch ends with the record in hand, so that one can follow it.
         most_records = math.inf if can_gate else 1
-        while True:
+
+        def fill() -> bool:
+            nonlocal spent
             began = time.thread_time()
             self._process_slice(most_records)
             spent += time.thread_time() - began
             is_full = spent >= _TRANSACTION_SECONDS or outbox.size >= _TRANSACTION_BYTES
-            if brief or is_full or len(self._taken) >= most_records:
-                break
+            return is_full or len(self._taken) >= most_records or is_enough(self._view)
+
+        # The first slice needs no turn, so a shard with little to do never waits for one with much.
+        while not fill():
             if self.waiting:
-                await asyncio.sleep(0)
-            elif not outbox.is_empty or not await more():
+                async with self._context.turn:
+                    while self.waiting:
+                        await asyncio.sleep(0)
+                        if fill():
+                            return self.take_batch(can_gate)
+            if not outbox.is_empty or not await more():
                 break
         return self.take_batch(can_gate)
 
@@ -157,42 +176,37 @@ class Processor:
         return Processed(head, self._table.flush(), self._outbox, len(self._taken), self._view, can_gate)
 
     def _process_slice(self, most_records: float) -> None:
-        waiting, taken, stage, outbox, clock = (
-            self.waiting,
-            self._taken,
-            self._stage,
-            self._outbox,
-            time.monotonic,
-        )
-        deadline, signature = clock() + _SLICE_SECONDS, self.head.signature
-
-        def is_over() -> bool:
-            return clock() > deadline or outbox.size >= _TRANSACTION_BYTES
-
+        waiting, taken, stage, outbox = self.waiting, self._taken, self._stage, self._outbox
+        clock, signature = time.monotonic, self.head.signature
+        deadline = clock() + _SLICE_SECONDS
         while waiting and len(taken) < most_records:
             raw = waiting[0]
             event, origin, fault = read_record(raw.value, raw.headers, signature, stage.rules)
             if event is not None:
                 if origin is not None and origin.topic == "cluster":
                     self._cluster_offset = max(self._cluster_offset, origin.offset + 1)
-                record = Record(raw.offset, raw.timestamp, event, origin)
                 try:
                     while True:
-                        done = stage.step(record, _DUE_ITEMS)
+                        done = stage.step_at(raw.offset, raw.timestamp, event, origin, _DUE_ITEMS)
                         if stage.has_effects:
-                            outbox.add(stage.take_effects(), stage.controls_seen)
-                            if self._view is None and outbox.commands:
-                                self._view = View(raw.offset, self._cluster_offset)
+                            self._take_effects(raw.offset)
                         if done:
                             break
-                        if is_over():
+                        if clock() > deadline or outbox.size >= _TRANSACTION_BYTES:
                             return
                 except Exception as error:
                     error.add_note(f"while processing offset {raw.offset} of {self._shard}")
                     raise
+                if origin is not None and event.type == "tick":
+                    self._ticks += 1
             # Only now, since a record whose due work spans transactions is read once in each.
             if fault is not None:
                 outbox.add_dead_letter(raw, fault)
             taken.append(waiting.popleft())
-            if is_over():
+            if clock() > deadline or outbox.size >= _TRANSACTION_BYTES:
                 return
+
+    def _take_effects(self, offset: int) -> None:
+        self._outbox.add(self._stage.take_effects(), self._stage.controls_seen)
+        if self._view is None and self._outbox.commands:
+            self._view = View(offset, self._cluster_offset)

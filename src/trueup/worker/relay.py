@@ -13,6 +13,7 @@ from faust.types import TP
 from trueup.core import Changes
 from trueup.core.inspect import RELAY_KEY, read_relay
 from trueup.errors import TrueupError
+from trueup.kafka.aiokafka_patches import AS_PARSED
 from trueup.kafka.letters import size_of
 from trueup.kafka.topics import ensure_nodes_topic
 from trueup.log.changelog import Head
@@ -120,7 +121,7 @@ class Relay:
                 await ensure_nodes_topic(context.connection, context.options.replication)
                 # Uncommitted records too, so that no open transaction can hide the other nodes behind it.
                 options = {"isolation_level": "read_uncommitted", "fetch_max_wait_ms": _FETCH_MS}
-                async with context.connection.consumer(**options) as consumer:
+                async with context.connection.consumer(**options, **AS_PARSED) as consumer:
                     await self._follow(consumer, TopicPartition(*self._source))
             except (KafkaError, TrueupError, TimeoutError) as error:
                 if (complaint := str(error) or "no answer") != self._complaint:

@@ -5,6 +5,7 @@ Their versions are pinned exactly, and tests/worker/test_overrides.py checks eac
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,6 @@ from typing import Any, cast
 import faust
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.codec import lz4_encode
-from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError, for_code
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record._crecords import default_records
@@ -32,6 +32,9 @@ from trueup.worker.faust.inbox import Batch, Inbox, Inboxes
 logging.getLogger(__name__).setLevel(logging.WARNING)
 
 _FETCH_RECORDS = 10_000
+# In a steady flow, a few records cost nearly as much to fetch and hand on as a few hundred do.
+_FETCH_GAP_SECONDS = 0.04
+_FLOWING_RECORDS = 20
 _LEAVE_SECONDS = 3
 # Asking aiokafka for no partition means all of them, and not asking at all ends the membership.
 _NOWHERE = TopicPartition("", 0)
@@ -50,8 +53,6 @@ class Hooks:
 
 def speed_up_aiokafka() -> None:
     """For the whole process, so only a worker's may call it."""
-    # The parser's own records have all that a shard reads. Copying each costs several times as much as parsing it.
-    PartitionRecords._consumer_record = lambda self, partition, record: record
     # aiokafka has no setting for the level, and its own is the slow, high-compression kind.
     default_records.lz4_encode = partial(lz4_encode, level=0)
 
@@ -181,6 +182,8 @@ def _assignment(consumer: AIOKafkaConsumer) -> Any:
 
 
 class Consumer(driver.Consumer):
+    _next_fetch = 0.0
+
     def _new_consumer_thread(self) -> ConsumerThread:
         return ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
@@ -188,6 +191,8 @@ class Consumer(driver.Consumer):
         """One message for each partition's whole fetch: Faust spends about 100 µs on every message."""
         if not self.flow_active:
             await self.wait(self.can_resume_flow.wait())
+        if (wait := self._next_fetch - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
         thread = cast(ConsumerThread, self._thread)
         reading = {
             partition: (inbox, inbox.fetch_from if inbox.has_room else None)
@@ -199,6 +204,8 @@ class Consumer(driver.Consumer):
             _hooks(self.app).on_failure(error)
             self.stop_flow()
             return
+        if _FLOWING_RECORDS <= sum(len(batch.records) for batch in batches.values()) < _FETCH_RECORDS // 4:
+            self._next_fetch = time.monotonic() + _FETCH_GAP_SECONDS
         for partition, batch in batches.items():
             if batch.inbox.fetch_from == batch.start:
                 batch.inbox.fetch_from = batch.end
