@@ -4,19 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from trueup.audit import candidates
+from trueup.audit import candidates, side_by_side
 from trueup.audit.activity import Activity
+from trueup.audit.calling import Caller
 from trueup.audit.coverage import Coverage, Replayed, coverage
-from trueup.audit.evidence import Evidence, Input, Manifest, Output, Raw
+from trueup.audit.evidence import Evidence, Manifest, Output
 from trueup.audit.history import History
 from trueup.audit.matching import Candidate, Matcher
-from trueup.audit.replay import Observer, ShardReplay, only_keeps_time, replaying
+from trueup.audit.replay import Observer, replaying
 from trueup.audit.scope import Scope
 from trueup.audit.scratch import Database
-from trueup.core import Effects
-from trueup.core.inspect import ShardSummary
+from trueup.audit.side_by_side import Spread
 from trueup.kafka import headers
-from trueup.messages import Command, Finding
 
 
 @dataclass
@@ -41,9 +40,10 @@ def audit(
     database: Database,
     observer: Observer | None = None,
     history: History | None = None,
+    spread: Spread | None = None,
 ) -> Audit:
     """The result can be read for as long as the database is open. The same replay fills the history."""
-    return _Auditor(evidence, narrowed(scope, evidence.manifest), database, observer).run(history)
+    return _Auditor(evidence, narrowed(scope, evidence.manifest), database, observer).run(history, spread)
 
 
 def narrowed(scope: Scope, manifest: Manifest) -> Scope:
@@ -67,15 +67,10 @@ class _Auditor:
         self._observer = observer
         self._matcher = Matcher(database)
         self._activity = Activity(database)
-        self._partition_of = manifest.layout().partition_of
-        self._outputs = {each.name: each for each in manifest.outputs}
-        self._replays = {each.name: Replayed(each, stopped_at=each.start) for each in manifest.inputs}
 
-    def run(self, history: History | None) -> Audit:
-        replays, opening = list(self._replays.values()), history.replaying if history else replaying
-        for replayed in replays:
-            with opening(self._evidence, replayed.shard) as replay:
-                self._replay(replay, replayed)
+    def run(self, history: History | None, spread: Spread | None) -> Audit:
+        replays = list(self._replay(history, spread))
+        self._replays = {each.shard.name: each for each in replays}
         for output in self._manifest.outputs:
             self._read_published(output)
         for group in self._matcher.candidates():
@@ -84,56 +79,15 @@ class _Auditor:
         covered, records = coverage(self._manifest, replays, self._asked), sum(r.records for r in replays)
         return Audit(self._manifest, self._asked, covered, records, self._matcher, self._activity)
 
-    def _replay(self, replay: ShardReplay, replayed: Replayed) -> None:
-        summary = replay.summary
-        # A checkpoint may fall in the middle of a record.
-        replayed.first_forward = (
-            replayed.shard.start,
-            summary.forwards_made * (summary.offset == replayed.shard.start),
-        )
-        replayed.received_before = self._received(summary)
-        forwards_end = (
-            replayed.shard.end if replayed.shard.forwards_end is None else replayed.shard.forwards_end
-        )
-        # Beyond `processed` too: forwards leave before their sender commits.
-        for raw, record in replay.records():
-            replayed.note(raw.offset, raw.time, only_keeps_time(record))
-            if record is None:
-                continue
-            if record.origin is not None and raw.offset < forwards_end:
-                self._matcher.add(
-                    candidates.forward_received(record.origin, replayed.shard, raw, self._scope)
-                )
-            for effects in replay.process(record, self._observer):
-                self._enter(effects, replayed.shard, raw)
-        replayed.stopped, replayed.clock, replayed.received = (
-            replay.stopped,
-            summary.time,
-            self._received(summary),
-        )
-
-    def _received(self, summary: ShardSummary) -> dict[str, tuple[int, int]]:
-        return {
-            each.name: summary.last_forward_from(each.stage, each.partition) for each in self._manifest.inputs
-        }
-
-    def _enter(self, effects: Effects, shard: Input, raw: Raw) -> None:
-        for forward in effects.forwards:
-            self._matcher.add(candidates.forward_made(forward, shard, raw, self._scope))
-        if raw.offset < shard.processed:
-            for finding in effects.findings:
-                self._call_for(finding, "findings", shard, raw.offset)
-            for command in effects.commands:
-                self._call_for(command, "actions", shard, raw.offset)
-
-    def _call_for(self, output: Command | Finding, topic: str, shard: Input, offset: int) -> None:
-        partition = shard.partition if shard.stage == "events" else self._partition_of(output.key)
-        candidate = candidates.called_for(
-            output, partition, shard, offset, self._scope, offset < shard.settled
-        )
-        if candidate.time < self._outputs[f"{topic}-{partition}"].expired_before:
-            candidate = candidate._replace(required=False)
-        self._matcher.add(candidate)
+    def _replay(self, history: History | None, spread: Spread | None) -> Iterator[Replayed]:
+        manifest, add = self._manifest, self._matcher.add
+        if spread and not (history or self._observer) and manifest.input_size() >= side_by_side.LEAST_RECORDS:
+            yield from side_by_side.replay_side_by_side(spread, manifest.inputs, self._scope, add)
+            return
+        caller, opening = Caller(manifest, self._scope, add), history.replaying if history else replaying
+        for shard in manifest.inputs:
+            with opening(self._evidence, shard) as replay:
+                yield caller.replay(replay, self._observer)
 
     def _read_published(self, output: Output) -> None:
         writers = {name.encode(): self._replays[name] for name in ("cluster-0", f"events-{output.partition}")}

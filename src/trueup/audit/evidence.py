@@ -60,6 +60,10 @@ class Input(Struct, omit_defaults=True):
     def name(self) -> str:
         return f"{self.stage}-{self.partition}"
 
+    def size(self) -> int:
+        """About how many records its replay reads."""
+        return self.checkpoint_rows + self.end - self.start
+
     @property
     def checkpoint(self) -> str:
         """The name under which the checkpoint's rows are read."""
@@ -111,8 +115,7 @@ class Manifest(Struct):
         return inputs + gates + [each.name for each in self.outputs]
 
     def input_size(self) -> int:
-        """About how many records one replay of every shard reads."""
-        return sum(each.checkpoint_rows + each.end - each.start for each in self.inputs)
+        return sum(each.size() for each in self.inputs)
 
     def size(self) -> int:
         return self.input_size() + sum(each.end - each.start for each in self.outputs)

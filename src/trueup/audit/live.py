@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
+from functools import partial
 
 import msgspec
 from aiokafka import TopicPartition
 
 from trueup.audit.evidence import OUTPUT_TOPICS, Input, Manifest, Output, Raw, read_gate
 from trueup.audit.reader import UNCOMMITTED, Offsets, PartitionReader, open_reader
+from trueup.client.service import hide_kafka_logs
 from trueup.core import FORMAT_VERSION
 from trueup.core.inspect import PROGRESS_KEY
 from trueup.errors import TrueupError
@@ -42,6 +45,13 @@ def open_topics(
         yield Topics(reader, since, until)
 
 
+@contextmanager
+def _reopened(connection: Connection, topics: "Topics") -> Iterator["Topics"]:
+    hide_kafka_logs()
+    with open_reader(connection) as topics._reader:
+        yield topics
+
+
 class Topics:
     def __init__(self, reader: PartitionReader, since: int | None, until: int | None) -> None:
         self._reader = reader
@@ -56,7 +66,7 @@ class Topics:
         self.manifest = Manifest(reader.connection.prefix, partitions, inputs, outputs, since, until)
         self._stretches: dict[str, Input | Output] = {each.name: each for each in inputs}
         self._stretches |= {each.name: each for each in outputs}
-        self._gates: dict[str, list[Raw]] = {}
+        self._gates: dict[str, tuple[Input, int]] = {}
         self._cut()
         self._trim_outputs()
 
@@ -64,8 +74,14 @@ class Topics:
         if stretch := self._stretches.get(section):
             return self._reader.read(self._partition(stretch), stretch.start, stretch.end)
         if section in self._gates:
-            return iter(self._gates[section])
+            return self._find_gates(*self._gates[section])
         return self._rows(*self._checkpoints[section]) if section in self._checkpoints else iter(())
+
+    def reopener(self) -> Callable[[], AbstractContextManager["Topics"]]:
+        """Gives another process the same cut."""
+        detached = copy(self)
+        del detached._reader
+        return partial(_reopened, self._reader.connection, detached)
 
     def _count_partitions(self) -> int:
         counts, names = self._reader.partition_counts(), self._names
@@ -133,7 +149,7 @@ class Topics:
             if each.unusable:
                 each.start = each.end
             elif manifest.signature:
-                self._find_gates(each, ends[source])
+                self._gates[each.gates] = each, ends[source]
 
     def _last_commit(self, shard: Input, changelog: TopicPartition, start: int, end: int) -> ChangelogReader:
         """The head and the progress of the last transaction below `end`."""
@@ -156,13 +172,12 @@ class Topics:
                     f"hides (at offset {start}): run it again once that has ended"
                 )
 
-    def _find_gates(self, each: Input, end: int) -> None:
-        found = self._gates[each.gates] = []
+    def _find_gates(self, each: Input, end: int) -> Iterator[Raw]:
         for raw in self._reader.read(self._partition(each), each.start, end):
             if gate := read_gate(raw, self.manifest.signature):
                 if gate.offset >= each.end:
                     break
-                found.append(raw)
+                yield raw
 
     def _begin_at_checkpoint(self, each: Input, changelog_id: str | None) -> None:
         """The last one before `since`; or else, if the start is gone, the first that the journal goes on from."""

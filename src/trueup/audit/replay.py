@@ -58,14 +58,17 @@ class ShardReplay:
 
     def process(self, record: Record, observer: Observer | None = None) -> Iterator[Effects]:
         """What the record leads to, in slices if it is much."""
-        for number, effects in enumerate(self.stage.process(record, _DUE_ITEMS)):
-            if observer:
-                observer(self, record, effects)
-            for each in self.observers:
-                each(self, record, effects)
-            if effects.commands or effects.findings or effects.forwards:
-                yield effects
-            self.count_work(_DUE_ITEMS if number else 1)
+        stage, observers = self.stage, [observer, *self.observers] if observer else self.observers
+        is_done = False
+        while not is_done:
+            is_done = stage.step(record, _DUE_ITEMS)
+            if (has_effects := stage.has_effects) or observers:
+                effects = stage.take_effects()
+                for each in observers:
+                    each(self, record, effects)
+                if has_effects:
+                    yield effects
+            self.count_work(1 if is_done else _DUE_ITEMS)
 
     def outputs(self, observer: Observer | None = None) -> Iterator[Command | Finding]:
         """What the records that the workers had processed call for."""

@@ -50,7 +50,8 @@ def command(
         with opened(export, settings, scope, replays=1 if other is None else 2) as evidence:
             what_if = None if other is None else WhatIf(other, narrowed(scope, evidence.manifest), database)
             history = History(evidence, narrowed(scope, evidence.manifest), database) if html else None
-            result = audit(evidence, scope, database, what_if.observer if what_if else None, history)
+            observer = what_if.observer if what_if else None
+            result = audit(evidence, scope, database, observer, history, evidence.spread)
             for _ in what_if.outputs(evidence) if what_if else ():
                 pass
         compared = (what_if.comparison, what_if.comparison.conclude()) if what_if else None

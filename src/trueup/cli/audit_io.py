@@ -1,20 +1,22 @@
 """What `audit`, `export`, `explain` and `replay` share: opening the log, progress, and printing results."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 from trueup.audit import report
 from trueup.audit.changes import CAVEAT, Comparison, Tally
-from trueup.audit.evidence import Evidence, Raw
+from trueup.audit.evidence import Evidence, Manifest, Raw
 from trueup.audit.export import is_export, open_export
 from trueup.audit.scope import Scope, read_scope, stamp
+from trueup.audit.side_by_side import Spread
 from trueup.cli.operating import note, say, say_json
 from trueup.cli.options import Settings
 from trueup.cli.output import progress_bar, say_table
 from trueup.errors import TrueupError
+from trueup.gc_tuning import collect_seldom
 from trueup.messages.times import to_millis
 
 
@@ -30,17 +32,29 @@ def sole_export(files: tuple[str, ...]) -> str | None:
     return export
 
 
+@dataclass
+class Opened:
+    manifest: Manifest
+    source: Callable[[str], Iterator[Raw]]
+    spread: Spread | None
+
+    def read(self, section: str) -> Iterator[Raw]:
+        return self.source(section)
+
+
 @contextmanager
-def opened(export: str | None, settings: Settings, scope: Scope, replays: int = 1) -> Iterator[Evidence]:
+def opened(export: str | None, settings: Settings, scope: Scope, replays: int = 1) -> Iterator[Opened]:
     """The export or else the topics, with progress on standard error until the block ends."""
     with ExitStack() as stack:
         evidence: Evidence
+        reopen = None
         if export is None:
             from trueup.audit.live import open_topics
             from trueup.client.service import hide_kafka_logs
 
             hide_kafka_logs()
-            evidence = stack.enter_context(open_topics(settings.connection(), scope.since, scope.until, note))
+            topics = stack.enter_context(open_topics(settings.connection(), scope.since, scope.until, note))
+            evidence, reopen = topics, topics.reopener()
         else:
             evidence = stack.enter_context(open_export(export))
         manifest = evidence.manifest
@@ -53,7 +67,8 @@ def opened(export: str | None, settings: Settings, scope: Scope, replays: int = 
                 bar.update(bar.n < total)
                 yield raw
 
-        yield SimpleNamespace(manifest=manifest, read=read)
+        collect_seldom()
+        yield Opened(manifest, read, Spread(reopen, bar.update) if reopen else None)
 
 
 def check_directory(page: Path | None) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from trueup.errors import TrueupError
+from trueup.gc_tuning import collect_seldom
 from trueup.kafka.connection import Connection
 
 _AT_ONCE = 2
@@ -62,6 +63,7 @@ def _tell(connection: Connection, question: Question) -> dict[str, Any]:
     from trueup.audit.explain import explain
     from trueup.audit.live import open_topics
 
+    collect_seldom()
     with open_topics(connection, question.since) as evidence:
         story = explain(evidence, question.what, question.job, node=question.node)
     rulings = [

@@ -19,7 +19,7 @@ from trueup.core.inspect import (
     settings_of_hold,
     settings_of_try,
 )
-from trueup.messages import Ack, Approval, Command, Finding
+from trueup.messages import Ack, Approval, Command, Finding, Intent, Status
 from trueup.messages.internal import AnyEvent, Gate, NodeReport, SettledSync
 from trueup.messages.times import format_duration, to_millis
 
@@ -79,6 +79,15 @@ class Narrator:
             self._remark = (
                 f". It has sent everything afresh as epoch {event.epoch}, so what it left out is dropped"
             )
+
+    def is_of_another_job(self, record: Record) -> bool:
+        event = record.event
+        is_of_a_task = type(event) is Intent or type(event) is Status
+        return (
+            is_of_a_task
+            and self._target.job is not None
+            and event.key not in (self._target.job, self._target.task)
+        )
 
     def record_done(self) -> None:
         assert self._record is not None

@@ -6,6 +6,8 @@ from trueup.audit.explain.narrator import Narrator
 from trueup.core import Effects, Record, Stage
 from trueup.core.inspect import WatchedTable
 
+_ITEMS_AT_ONCE = 20
+
 
 class Watch:
     """`rest` is called whenever the table may be flushed."""
@@ -28,6 +30,11 @@ class Watch:
     def process(self, record: Record) -> None:
         self.advance(record.offset, record.time)
         self._narrator.record_arrives(record)
+        if self._narrator.is_of_another_job(record):
+            # Nearly all are, and need not be followed so closely.
+            for effects in self._stage.process(record, _ITEMS_AT_ONCE):
+                self._show(effects)
+            return
         # With no work allowed, the first slice shows what the record alone changes.
         self._show(next(self._stage.process(record, 0)))
         for effects in self._stage.process(record, 1):
