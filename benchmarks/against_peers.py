@@ -8,7 +8,7 @@ from aiokafka.admin import NewTopic
 from cluster import killed, probes
 from load import Load
 from programs import PARTITIONS, Program, Run, chunks, frozen, mail, partitions_of, until, watching
-from table import Row, ratio, speed
+from table import Row, ratio, speed, throughput
 
 from trueup.kafka.distribution import find_java
 
@@ -24,25 +24,27 @@ def peers():
     """Each one's title, command, and the least that trueup's throughput must be over its own."""
     java = [find_java(), "-cp", INSTALLED / "jars" / "*", SOURCES / "OnKafkaStreams.java"]
     return {
-        "faust": ("Stock Faust with RocksDB, at least once", [PYTHON, SOURCES / "on_faust.py"], 5),
+        "faust": ("stock Faust with RocksDB, at least once", [PYTHON, SOURCES / "on_faust.py"], 5),
         "quix": ("Quix Streams, at least once", [PYTHON, SOURCES / "on_quix.py"], 1),
-        "streams": ("Kafka Streams, exactly once", java, None),
+        "streams": ("Kafka Streams, exactly once", java, 0.4),
         "floor": ("aiokafka and orjson with no state", [PYTHON, SOURCES / "floor.py"], None),
     }
 
 
-async def against_peers(bench):
+async def against_peers(bench, released):
+    """Yields each row for both."""
     tasks = bench.scaled(TASKS)
-    timers = [(await bench.only(tasks)).timed_churn]
+    timers = [(await each.only(tasks)).timed_churn for each in (bench, released)]
     async with AsyncExitStack() as stack:
         for name, (_, command, _) in peers().items():
             timers.append(await stack.enter_async_context(_peer(bench, name, command, Load(tasks))))
-        ours, *others = await bench.in_turns(timers, EVENTS)
-    yield Row(f"trueup, exactly once, with {tasks:,} tasks", speed(ours))
+        now, then, *others = await bench.in_turns(timers, EVENTS)
+    yield [throughput(f"Events at {tasks:,} tasks, exactly once", ours) for ours in (now, then)]
     for (title, _, least), theirs in zip(peers().values(), others, strict=True):
-        times = ratio(ours, theirs, "rate")
-        result = f"{speed(theirs)}. trueup has {times:.2f}× its throughput"
-        yield Row(title, result, f"{least}×", times >= least) if least else Row(title, result)
+        times, earlier = (ratio(ours, theirs, "rate") for ours in (now, then))
+        verdict = (f"{least}×", times >= least) if least else ()
+        measure = f"Against {title}: {speed(theirs)}"
+        yield [Row(measure, f"{times:.2f}×", *verdict), Row(measure, f"{earlier:.2f}×")]
 
 
 @asynccontextmanager

@@ -6,13 +6,12 @@ import time
 from contextlib import ExitStack
 from statistics import median
 
-from load import POLICY
-from programs import until, watching
 from replaying import replaying
-from table import Row, cost, ratio, speed, spread
+from table import Row, cost, ratio, spread, throughput, timing
 
 TASKS = 1_000_000
 FEW_TASKS = 10_000
+RUNNING_TASKS = 20_000
 EVENTS = 100_000
 IDLE_SECONDS = 10
 SHAPES = {"one": "in one job", "mixed": "in many jobs"}
@@ -20,9 +19,9 @@ SHAPES = {"one": "in one job", "mixed": "in many jobs"}
 
 def _growth(what, tasks, few, many):
     times = ratio(many, few, "cost")
-    result = f"{times:.2f}×: {cost(many)}, against {cost(few)}"
+    measure = f"{what}: CPU an event at {tasks[1]:,} tasks against {tasks[0]:,}"
     return Row(
-        f"{what}: CPU at {tasks[1]:,} tasks against {tasks[0]:,}", result, "At most 1.3×", times <= 1.3
+        measure, f"{times:.2f}×: {cost(many)} against {cost(few)}", "At most 1.3×", times <= 1.3, times
     )
 
 
@@ -30,17 +29,15 @@ def _sizes(bench):
     return min(FEW_TASKS, bench.scaled(TASKS)), bench.scaled(TASKS)
 
 
-async def growth(bench):
-    sizes = _sizes(bench)
-    # Side by side, since filling is not timed.
-    await asyncio.gather(*(bench.fill(sizes[1], shape) for shape in SHAPES))
-    for shape, where in SHAPES.items():
-        # The large ones have run since they were filled: a restart would write checkpoints during the runs.
-        clusters = [await bench.fill(tasks, shape) for tasks in sizes]
-        few, many = await bench.in_turns([cluster.timed_churn for cluster in clusters], EVENTS)
-        clusters[0].stop_all()
-        yield Row(f"A worker with {sizes[1]:,} tasks {where}", speed(many))
-        yield _growth(f"A worker, {where}", sizes, few, many)
+async def growth(bench, shape="mixed"):
+    sizes, where = _sizes(bench), SHAPES[shape]
+    # The large one has run since it was filled: a restart would write checkpoints during the runs.
+    large = await bench.only(sizes[1], shape)
+    small = await bench.fill(sizes[0], shape)
+    few, many = await bench.in_turns([small.timed_churn, large.timed_churn], EVENTS)
+    small.stop_all()
+    yield throughput(f"Events at {sizes[1]:,} tasks {where}", many)
+    yield _growth(where.capitalize(), sizes, few, many)
 
 
 async def replay(bench):
@@ -60,75 +57,54 @@ async def memory(bench):
     cluster = await bench.only(tasks)
     await cluster.timed_churn(bench.scaled(EVENTS))
     [worker] = cluster.workers
-    peak = worker.peak_bytes
-    yield Row(f"Peak memory with {tasks:,} tasks", f"{peak >> 20} MiB", "At most 1 GiB", peak <= 1 << 30)
-    stored = sum(path.stat().st_size for path in worker.directory.rglob("*") if path.is_file())
-    yield Row("That worker's disk", f"{stored >> 20} MiB")
+    peak, stored = worker.peak_bytes, worker.stored_bytes
+    yield Row(f"Peak memory at {tasks:,} tasks", f"{peak >> 20} MiB", "At most 1 GiB", peak <= 1 << 30, peak)
+    yield Row("That worker's disk", f"{stored >> 20} MiB", figure=stored)
 
 
 async def idle(bench):
     tasks = bench.scaled(TASKS)
     cluster, shares = await bench.only(tasks), []
+    await asyncio.sleep(IDLE_SECONDS)
     for _ in bench.runs:
         began, cpu = time.monotonic(), cluster.cpu_seconds
         await asyncio.sleep(IDLE_SECONDS)
         shares.append(100 * (cluster.cpu_seconds - cpu) / (time.monotonic() - began))
-    yield Row(f"Idle with {tasks:,} tasks", spread(shares, "% of a core", 1), "Under 5%", median(shares) < 5)
+    share = median(shares)
+    yield Row(f"Idle at {tasks:,} tasks", spread(shares, "% of a core", 1), "At most 3%", share <= 3, share)
+
+
+async def _rebuilt(cluster):
+    """How long its worker takes to be ready on an empty disk."""
+    [worker] = cluster.workers
+    cluster.stop(worker)
+    shutil.rmtree(worker.directory)
+    began = time.monotonic()
+    cluster.start()
+    await cluster.ready()
+    return time.monotonic() - began
 
 
 async def rebuild(bench):
     tasks = bench.scaled(TASKS)
-    cluster, seconds, cpu = await bench.only(tasks), [], []
-    for _ in bench.runs:
-        [worker] = cluster.workers
-        cluster.stop(worker)
-        shutil.rmtree(worker.directory)
-        began = time.monotonic()
-        cluster.start()
-        await cluster.ready()
-        seconds.append(time.monotonic() - began)
-        cpu.append(cluster.cpu_seconds)
-    result = f"{spread(seconds, ' s', 1)}; {spread(cpu, ' s of CPU', 1)}"
-    yield Row(f"Rebuilding {tasks:,} tasks on an empty disk", result, "At most 30 s", median(seconds) <= 30)
+    cluster = await bench.only(tasks)
+    seconds = [await _rebuilt(cluster) for _ in bench.long_runs]
+    yield timing(f"Rebuilding {tasks:,} tasks on an empty disk", seconds, 25)
 
 
-async def storm(bench):
-    """A tenth of the nodes go down, and another tenth in each further run."""
-    cluster = await bench.only(bench.scaled(TASKS))
-    load, [worker] = cluster.load, cluster.workers
-    # Nobody obeys the requeues, and their retries must not run into the next storm.
-    retries = {"retry": "1h", "max_retry": "1h"}
-    # A slot that the load has often replaced would wait out its backoff, and then for another sync.
-    change = await cluster.timed([POLICY | retries | {"rerun": True, "grace": 1, "backoff": 0}])
-    yield Row(
-        f"A change of the cluster's policy, at {bench.scaled(TASKS):,} tasks", f"{change.seconds:.0f} s"
+async def retention(bench):
+    """Two clusters run the same tasks. One also remembers 24 times as many that are over, as after a day."""
+    running, ended = bench.scaled(RUNNING_TASKS), 24 * bench.scaled(RUNNING_TASKS)
+    aged = await bench.only(running, purpose="aged")
+    await aged.timed(aged.load.history(ended))
+    young = await bench.fill(running, purpose="young")
+    few, many = await bench.in_turns([young.timed_churn, aged.timed_churn], EVENTS)
+    peaks, disks = zip(
+        *((w.peak_bytes >> 20, w.stored_bytes >> 20) for w in aged.workers + young.workers), strict=True
     )
-    log_before, tenth = worker.log, len(load.nodes) // 10
-    noting, seconds, counts = [], [], []
-    for run in bench.runs:
-        nodes = load.nodes[run * tenth : (run + 1) * tenth]
-        lost = {entry["task"] for node in nodes for entry in load.inventory(node)["tasks"]}
-        async with watching(cluster.connection, cluster.topics.actions) as seen:
-            downs = await cluster.timed({"type": "node", "node": node, "state": "down"} for node in nodes)
-            await asyncio.sleep(1)
-            began = time.monotonic()
-            await cluster.send([{"type": "sync"}])
-            await until(lambda seen=seen, lost=lost: len(seen) >= len(lost), cluster.workers)
-            await cluster.settle()
-        requeued = {command["task"]: time for time, command in seen if command["action"] == "requeue"}
-        if requeued.keys() != lost:
-            raise RuntimeError(f"{len(requeued)} tasks were requeued, and {len(lost)} were lost")
-        noting.append(downs.seconds)
-        seconds.append(max(requeued.values()) - began)
-        counts.append(len(lost))
-    stayed = "Ready:" not in worker.log.removeprefix(log_before)
+    seconds = [await _rebuilt(await bench.only(running, purpose=each)) for each in ("aged", "young")]
     yield Row(
-        f"{tenth:,} of {len(load.nodes):,} nodes go down: taking note, within `grace`",
-        spread(noting, " s", 1),
-    )
-    yield Row(
-        f"From the confirming sync to the last of about {median(counts):,.0f} `requeue`s",
-        f"{spread(seconds, ' s', 1)}; {'no' if stayed else 'with a'} rebalance",
-        "At most 10 s",
-        median(seconds) <= 10 and stayed,
+        f"{running:,} running tasks with {ended:,} that are over, against none",
+        f"{cost(many)} of CPU an event against {cost(few)}; {peaks[0]} MiB of memory against {peaks[1]}; "
+        f"{disks[0]} MiB of disk against {disks[1]}; rebuilt in {seconds[0]:.0f} s against {seconds[1]:.0f}",
     )

@@ -6,11 +6,12 @@ import time
 from contextlib import suppress
 from statistics import median
 
+import psutil
 from aiokafka import TopicPartition
 from at_a_million import TASKS
 from cluster import killed, probe
-from programs import PARTITIONS, Program, Run, trueup, until, watching
-from table import Row, speed
+from programs import PARTITIONS, Program, Run, until, watching
+from table import Row, throughput
 
 from trueup.log.checkpoints import MANIFEST_KEY
 
@@ -19,14 +20,15 @@ JOURNAL_TASKS = 20_000
 
 
 def _timed_audit(cluster, events, directory):
-    """The whole command, from its start to its exit; and its peak memory."""
-    command = trueup("audit", "-b", cluster.connection.brokers, "--prefix", cluster.connection.prefix)
-    began, program, peak = time.monotonic(), Program(command, directory), 0
+    """The whole command, from its start to its exit; and the peak memory of its largest process."""
+    began, program, peak = time.monotonic(), Program(cluster.command("audit"), directory), 0
     # The `ru_maxrss` of a child starts at its parent's, so the peak is read while it lives.
     while not (ended := os.wait4(program.process.pid, os.WNOHANG))[0]:
-        with suppress(StopIteration, ProcessLookupError):
-            peak = program.peak_bytes
-        time.sleep(0.05)
+        with suppress(psutil.Error):
+            peak = max(
+                peak, *(each.memory_info().rss for each in [program.process, *program.process.children()])
+            )
+        time.sleep(0.25)
     _, status, usage = ended
     if status:
         raise RuntimeError(f"the audit of {cluster.connection.prefix} is not clean:\n{program.log[-3000:]}")
@@ -40,12 +42,14 @@ async def audit(bench):
     await cluster.settle()
     bench.rest()
     audits = [
-        await asyncio.to_thread(_timed_audit, cluster, events, bench.directory / "audit") for _ in bench.runs
+        await asyncio.to_thread(_timed_audit, cluster, events, bench.directory / "audit")
+        for _ in bench.long_runs
     ]
     # Audited enough.
     del bench.clusters[cluster.connection.prefix]
     runs, peaks = zip(*audits, strict=True)
-    yield Row(f"`trueup audit` of {events:,} events", f"{speed(runs)}; at most {max(peaks) >> 20} MiB")
+    row = throughput(f"`trueup audit` of {events:,} events", runs, 30_000)
+    yield row._replace(result=f"{row.result}; {max(peaks) >> 20} MiB a process")
 
 
 async def checkpoint(bench):

@@ -62,11 +62,15 @@ class Cluster:
         self.load = load
         self.workers = []
         self._kafka = bench.kafka
+        self._release = bench.release
         self._directory = bench.directory / name
 
+    def command(self, name, *arguments):
+        where = "-b", self.connection.brokers, "--prefix", self.connection.prefix
+        return trueup(name, *where, *arguments, release=self._release)
+
     def start(self, name="a"):
-        arguments = ["-b", self.connection.brokers, "--prefix", self.connection.prefix, "--data-dir", "data"]
-        self.workers.append(Program(trueup("run", *arguments), self._directory / name))
+        self.workers.append(Program(self.command("run", "--data-dir", "data"), self._directory / name))
         return self.workers[-1]
 
     def stop(self, worker, kill=False):
@@ -126,8 +130,9 @@ class Cluster:
 
     async def audit(self):
         """Returns how many commands matched the replay."""
-        command = trueup("audit", "-b", self.connection.brokers, "--prefix", self.connection.prefix, "--json")
-        process = await asyncio.create_subprocess_exec(*command, stdout=PIPE, stderr=PIPE)
+        process = await asyncio.create_subprocess_exec(
+            *self.command("audit", "--json"), stdout=PIPE, stderr=PIPE
+        )
         output, complaints = await process.communicate()
         if process.returncode:
             raise RuntimeError(
@@ -139,11 +144,14 @@ class Cluster:
 class Bench:
     """One broker, and the clusters on it. Measures that ask for the same cluster share it, since filling is slow."""
 
-    def __init__(self, directory, connection, kafka, scale, runs):
+    def __init__(self, directory, connection, kafka, scale, runs, release=None):
         self.directory = directory
         self.connection = connection
         self.kafka = kafka
         self.runs = range(runs)
+        # One takes the first release minutes.
+        self.long_runs = range(1 if release else runs)
+        self.release = release
         self.clusters = {}
         self._scale = scale
 
@@ -158,6 +166,10 @@ class Bench:
             stack.callback(bench.rest)
             yield bench
 
+    def running(self, release):
+        """The same broker, with clusters of that release's workers."""
+        return Bench(self.directory, self.connection, self.kafka, self._scale, len(self.runs), release)
+
     def scaled(self, size):
         return max(1, round(size * self._scale))
 
@@ -168,7 +180,7 @@ class Bench:
 
     async def fill(self, tasks, shape="mixed", purpose="tasks"):
         """A cluster with that many running tasks, and one worker."""
-        name = f"{purpose}-{tasks}-{shape}"
+        name = f"{purpose}-{tasks}-{shape}" + "-released" * bool(self.release)
         cluster, new = self.clusters.get(name), name not in self.clusters
         if new:
             cluster = self.clusters[name] = Cluster(self, name, Load(tasks, shape))
@@ -196,11 +208,4 @@ class Bench:
 
     async def audit(self):
         self.rest()
-        cores = asyncio.Semaphore(2)
-
-        async def audit(cluster):
-            async with cores:
-                return await cluster.audit()
-
-        largest_first = sorted(self.clusters.values(), key=lambda cluster: -len(cluster.load.nodes))
-        return sum(await asyncio.gather(*map(audit, largest_first)))
+        return sum([await cluster.audit() for cluster in self.clusters.values()])

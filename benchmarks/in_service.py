@@ -9,9 +9,10 @@ from against_peers import EVENTS, TASKS
 from cluster import killed, probe, probes
 from load import TASKS_PER_NODE
 from programs import PARTITIONS, chunks, partitions_of, until, watching
-from table import Row, ratio, speed, spread
+from table import Row, ratio, speed, spread, throughput, timing
 
-LATENCY_SECONDS = 30
+LATENCY_SECONDS = 10
+FIXED_RATE = 5000
 SENDS_A_SECOND = 50
 NODES = 50_000
 
@@ -19,17 +20,16 @@ NODES = 50_000
 async def latency(bench):
     cluster = await bench.only(bench.scaled(TASKS))
     top_speed = [await cluster.timed_churn(bench.scaled(EVENTS)) for _ in bench.runs]
-    rate = median(run.rate for run in top_speed) / 2
-    usual = [await _waits(bench, cluster, rate, LATENCY_SECONDS) for _ in bench.runs]
-    kills = median(map(len, usual)) / LATENCY_SECONDS
-    yield Row(
-        f"From `stopping` to `kill`, at {rate:,.0f} events/s and {kills:.0f} kills/s",
-        _percentiles(usual),
-        "p99 at most 250 ms",
-        median(_percentile(waits, 99) for waits in usual) <= 250,
-    )
-    busy = [await _waits(bench, cluster, rate, LATENCY_SECONDS / 2, probing=True) for _ in bench.runs]
-    yield Row(f"The same with {SENDS_A_SECOND} more kills/s", _percentiles(busy))
+    half = median(run.rate for run in top_speed) / 2
+    for measure, rate, probing in (
+        ("From `stopping` to `kill` at half the top rate", half, False),
+        (f"The same with {SENDS_A_SECOND} more kills a second", half, True),
+        ("Those kills at a fixed rate", FIXED_RATE, True),
+    ):
+        runs = [await _waits(bench, cluster, rate, LATENCY_SECONDS, probing) for _ in bench.runs]
+        p99 = median(_percentile(waits, 99) for waits in runs)
+        verdict = ("p99 at most 250 ms", p99 <= 250) if rate == half else ("", None)
+        yield Row(measure, f"{_percentiles(runs)}, at {rate:,.0f} events/s", *verdict, p99)
 
 
 def _percentile(waits, percent):
@@ -37,7 +37,8 @@ def _percentile(waits, percent):
 
 
 def _percentiles(runs):
-    return "; ".join(f"p{at} {spread((_percentile(waits, at) for waits in runs), ' ms')}" for at in (99, 50))
+    usual = median(_percentile(waits, 50) for waits in runs)
+    return f"p99 {spread((_percentile(waits, 99) for waits in runs), ' ms')}; p50 {usual:.0f} ms"
 
 
 async def _waits(bench, cluster, rate, seconds, probing=False):
@@ -93,12 +94,7 @@ async def failover(bench):
                     raise RuntimeError(f"{shard} did not go to its standby")
         await cluster.send(ending)
         spare = victim.directory.name
-    yield Row(
-        "From `kill -9` until every shard works again",
-        spread(seconds, " s", 1),
-        "At most 15 s",
-        median(seconds) <= 15,
-    )
+    yield timing("From `kill -9` until every shard works again", seconds, 15)
 
 
 async def second_worker(bench):
@@ -119,7 +115,7 @@ async def cluster_stage(bench):
     inventories = [cluster.load.inventory(node) for node in cluster.load.nodes]
     await cluster.send(heartbeats)
     beats = [await cluster.timed(heartbeats) for _ in bench.runs]
-    yield Row(f"The cluster stage: heartbeats of {nodes:,} nodes", speed(beats))
+    yield throughput(f"The cluster stage: heartbeats of {nodes:,} nodes", beats)
     both = [await cluster.timed(inventories) for _ in bench.runs]
     # An open transaction hides the forwards from the job stages, which leaves the cluster stage to work alone.
     async with cluster.connection.producer(
@@ -131,8 +127,8 @@ async def cluster_stage(bench):
         alone = [await cluster.timed(inventories, ["cluster"]) for _ in bench.runs]
         await producer.abort_transaction()
     await cluster.settle()
-    yield Row(f"The cluster stage: inventories of {TASKS_PER_NODE} tasks", speed(alone))
-    yield Row("Those inventories through both stages", speed(both))
+    yield throughput(f"The cluster stage: inventories of {TASKS_PER_NODE} tasks", alone)
+    yield throughput("Those inventories, which agree with the rows, through both stages", both, 600)
 
 
 async def traffic(bench):

@@ -73,6 +73,13 @@ class Load:
             elif draw < HEARTBEATS + INVENTORIES + SYNCS:
                 yield {"type": "sync"}
 
+    def history(self, tasks):
+        """So many tasks that have run and are over."""
+        for _ in range(tasks):
+            task, record = self._new_task(self._dice.choice(self.jobs), None)
+            yield {"type": "intent", "want": "finished", **record}
+            yield {"type": "status", "state": "complete", **task}
+
     def inventory(self, node):
         return {"type": "inventory", "node": node, "tasks": list(self._on_node[node].values())}
 

@@ -44,6 +44,7 @@ class Program:
         self.directory = directory
         self._log = directory / "log"
         env = {name: value for name, value in os.environ.items() if not name.startswith("TRUEUP_")}
+        env["TRUEUP_CORE"] = os.environ.get("TRUEUP_CORE", "")
         with self._log.open("w") as log:
             self.process = psutil.Popen(
                 list(map(str, command)),
@@ -63,6 +64,10 @@ class Program:
         return sum(self.process.cpu_times()[:2])
 
     @property
+    def stored_bytes(self):
+        return sum(path.stat().st_size for path in self.directory.rglob("*") if path.is_file())
+
+    @property
     def peak_bytes(self):
         with open(f"/proc/{self.process.pid}/status") as status:
             return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
@@ -77,8 +82,9 @@ class Program:
             self.process.wait()
 
 
-def trueup(*arguments):
-    return [sys.executable, "-m", "trueup", *arguments]
+def trueup(*arguments, release=None):
+    settings = [f"{name}={value}" for name, value in release.env.items()] if release else []
+    return ["env", *settings, sys.executable, "-m", "trueup", *arguments]
 
 
 @contextmanager
