@@ -4,6 +4,7 @@ import asyncio
 import signal
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import orjson
 from aiokafka import TopicPartition
@@ -15,6 +16,7 @@ from tests.support.processes import flags
 from tests.support.records import read_json, read_records
 from tests.support.rig import PARTITIONS, intent, names
 from tests.support.waiting import eventually
+from trueup.audit import side_by_side
 
 FAULTY = str(Path(__file__).parents[1] / "worker" / "faulty.py")
 # With no second tries, the number of commands does not depend on how long a test takes.
@@ -96,7 +98,7 @@ async def test_it_is_clean_under_load_across_an_aborted_transaction_a_kill_9_and
                 await consumer.getone()
 
 
-async def test_a_forged_a_removed_and_an_altered_command_and_their_export(rig, trueup, cli):
+async def test_a_forged_a_removed_and_an_altered_command_and_their_export(rig, trueup, cli, monkeypatch):
     async def run(*arguments):
         code, out, _ = await asyncio.to_thread(cli, *arguments)
         return code, [orjson.loads(line) for line in out.splitlines()]
@@ -141,6 +143,13 @@ async def test_a_forged_a_removed_and_an_altered_command_and_their_export(rig, t
 
     assert await run("export", *flags(connection), "log.gz") == (0, [])
     assert await run("audit", "log.gz", "--json") == (1, [*differences, summary])
+    with monkeypatch.context() as patch:
+        patch.setattr(side_by_side, "LEAST_RECORDS", 0)
+        patch.setattr(
+            side_by_side, "replay_side_by_side", spread := Mock(wraps=side_by_side.replay_side_by_side)
+        )
+        assert await run("audit", *flags(connection), "--json") == (1, [*differences, summary])
+    spread.assert_called_once()
     _, replayed = await run("replay", "log.gz", "--json")
     assert sorted(each["id"] for each in replayed) == sorted(orjson.loads(r.value)["id"] for r in records)
     assert await run("explain", "t5", "log.gz", "--json") == await run(

@@ -43,3 +43,20 @@ class Forgetful(MemoryShard):
     def process(self, record):
         super().process(record)
         self.flush()
+
+
+class Withholding(MemoryShard):
+    """Processes every record twice, and takes the first time back, as when a gate must close before it."""
+
+    def __init__(self, build):
+        super().__init__(build)
+        self._build = build
+
+    def process(self, record):
+        self.flush()
+        earlier = self.stage.take_effects()
+        self.stage.step(record)
+        self.table.take_back(self.table.flush())
+        self.stage = self._build(self.table)
+        self.stage.state.effects = earlier
+        super().process(record)

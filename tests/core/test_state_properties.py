@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 from hypothesis import given, settings
 
-from tests.core.lanes import Forgetful, Interrupted
+from tests.core.lanes import Forgetful, Interrupted, Withholding
 from tests.core.logs import any_logs, logs, play, rows, two_partitions
 from trueup.core import JobStage, Layout, MemoryStore, Record, Table, reindex
 from trueup.core.engine.context import ScanKind
@@ -29,6 +29,7 @@ def test_saving_and_restoring_anywhere_gives_the_same_output(log):
     expected, interrupted = outputs_of(log, two_partitions()), two_partitions(Interrupted)
     assert outputs_of(log, interrupted) == expected
     assert outputs_of(log, two_partitions(Forgetful)) == expected
+    assert outputs_of(log, two_partitions(Withholding)) == expected
     for lane in (interrupted.cluster, *interrupted.journal):
         assert lane.standby.values == lane.store.values
 

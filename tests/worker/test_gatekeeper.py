@@ -83,7 +83,7 @@ class World:
                 self.now += commit_seconds
                 await keeper.check_again(batch)
             except gatekeeper.Withheld:
-                processor.rewind()
+                processor.rewind(batch)
                 continue
             self._store.write(*batch.changes)
             for _, value, headers in batch.outbox.own:

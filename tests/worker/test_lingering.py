@@ -2,14 +2,16 @@
 
 import signal
 
-from tests.support.records import read_records
+from tests.support.records import read_json, read_records
 from tests.support.rig import PARTITIONS, intent, names, status
 from tests.support.waiting import eventually
 from trueup.log.changelog import HEAD_KEY
 
 
-def patient(*waits):
-    changes = "".join(f"loop.{wait} = 3600; " for wait in waits)
+def patient(*waits, **others):
+    changes = "".join(
+        f"loop.{wait} = {value}; " for wait, value in (dict.fromkeys(waits, 3600) | others).items()
+    )
     source = f"from trueup.cli.main import main; from trueup.worker import loop; {changes}main()"
     return {"program": ("-c", source)}
 
@@ -53,3 +55,30 @@ async def test_records_that_never_let_up_are_committed_all_the_same(rig):
     changelog = await read_records(rig.connection, rig.topics.events_changelog)
     stored = b"".join(record.value or b"" for record in changelog)
     assert [task for task in tasks if f'"{task}"'.encode() not in stored] == []
+
+
+async def test_an_idle_shard_puts_off_the_commit_of_ticks_but_not_a_retry(rig):
+    async def commits(topic):
+        return sum(record.key == HEAD_KEY for record in await read_records(rig.connection, topic))
+
+    async def let_ticks_pass():
+        enough = await commits(rig.topics.cluster_changelog) + 3
+
+        async def have_passed():
+            return await commits(rig.topics.cluster_changelog) >= enough
+
+        await eventually(have_passed, "three ticks")
+        return await commits(rig.topics.events_changelog)
+
+    async def rests():
+        return await let_ticks_pass() == await let_ticks_pass()
+
+    async def is_retried():
+        return any(each["try"] == 2 for each in await read_json(rig.connection, rig.topics.actions))
+
+    await rig.send([{"type": "policy", "retry": "2s"}])
+    await rig.worker(**patient("_IDLE_LINGER_SECONDS", _IDLE_AFTER_SECONDS=0))
+    await eventually(rests, "the job stages to rest")
+
+    await rig.send([status("t"), intent("t", "stopping")])
+    await eventually(is_retried, "the second try, which only a tick calls for")
