@@ -16,7 +16,7 @@ from trueup.operate.findings import finding_json
 from trueup.operate.state import State
 from trueup.operate.status import KafkaFacts
 
-HEADERS = tuple(format_headers(max(FORMATS)))
+HEADERS = format_headers(max(FORMATS))
 
 
 class Shown(Pipeline):

@@ -32,7 +32,9 @@ async def test_a_reset_lets_the_commands_of_a_job_or_of_a_wild_epoch_go_again(em
         assert (refused.status, complaint in refused.err) == (2, True)
 
     (tmp_path / "bug").touch()
-    await trueup.start("run", *flags(site.connection), program=("-c", FAILING)).logged("Ready:")
+    # The compiled core would ignore the patch.
+    patched = {"program": ("-c", FAILING), "env": {"TRUEUP_CORE": "plain"}}
+    await trueup.start("run", *flags(site.connection), **patched).logged("Ready:")
     await site.send(POLICY, *running("bad", "a", "stopping", epoch=5), *running("good", "b", epoch=5))
     await site.send(SYNC | {"epoch": 5})
     await eventually(lambda: seen(site.topics.findings, kind="set_aside"), "the job to be set aside")
