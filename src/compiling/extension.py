@@ -84,6 +84,8 @@ def _compile(paths: list[Path], built: Path) -> None:
     for extension in (library, *modules):
         # mypyc makes warnings errors, and each new compiler has new ones. Looking for them doubles the time.
         extension.extra_compile_args += ["-w", "-Wno-all"]
+        # Otherwise each call within the core goes through the dynamic linker's table.
+        extension.extra_compile_args += ["-fno-semantic-interposition", "-fno-plt"]
     distribution = Distribution({"ext_modules": [library, *modules]})
     command = distribution.get_command_obj("build_ext")
     command.parallel = os.cpu_count()

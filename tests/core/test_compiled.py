@@ -13,10 +13,11 @@ import pytest
 from tests.core.logs import play, random_log, two_partitions, with_mishaps, with_witnesses
 from tests.support.cores import IS_COMPILED
 from trueup import compiled
-from trueup.core import Table
+from trueup.core import MemoryShard, Table
 from trueup.core.rules import kills
 from trueup.core.state.codec import ROW_TYPES
 from trueup.messages import encode
+from trueup.messages.common import read_common
 
 ROOT = Path(__file__).parents[2]
 OTHER_CORE = {"TRUEUP_CORE": "plain" if IS_COMPILED else ""}
@@ -30,18 +31,18 @@ def python(*arguments, **env):
     return done.stdout
 
 
-def fingerprints():
+def fingerprints(shard=MemoryShard):
     """Of all that each random log makes the core say and store, and the kinds of row that were stored."""
     found, tags = [], set()
     for seed in range(40):
         log, digest = with_mishaps(random_log(seed, 120), seed), hashlib.sha256()
-        pipeline = two_partitions()
+        pipeline = two_partitions(shard)
         for _, _, outputs in play(with_witnesses(log, seed) if seed % 2 else log, pipeline):
             digest.update(b"".join(map(encode, outputs)))
-            for shard in (pipeline.cluster, *pipeline.journal):
-                changes = shard.table.flush()
-                shard.store.write(*changes)
-                digest.update(repr([sorted(each.items()) for each in changes]).encode())
+            for each in (pipeline.cluster, *pipeline.journal):
+                changes = each.table.flush()
+                each.store.write(*changes)
+                digest.update(repr([sorted(writes.items()) for writes in changes]).encode())
                 tags |= {key[:1] for key in changes.rows}
         found.append(digest.hexdigest()[:12])
     return found, sorted(tags)
@@ -55,6 +56,20 @@ def test_both_say_the_same_and_store_the_same_bytes():
         python("-c", f"from {__name__} import fingerprints; print(fingerprints())", **OTHER_CORE)
         == f"{found}\n"
     )
+
+
+@pytest.mark.slow
+def test_the_light_form_of_an_event_changes_nothing():
+    light = []
+
+    class ReadingLightly(MemoryShard):
+        def process(self, record):
+            if common := read_common(encode(record.event.model_copy(update={"time": None}))):
+                light.append(common.type)
+            super().process(record._replace(event=common or record.event))
+
+    assert fingerprints(ReadingLightly) == fingerprints()
+    assert min(light.count("intent"), light.count("status")) > 200
 
 
 def test_version_says_which_runs():

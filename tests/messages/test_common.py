@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from trueup.messages import Intent, Status, encode, limits
 from trueup.messages.codec import decode
-from trueup.messages.common import read_common
+from trueup.messages.common import in_full, read_common
 from trueup.messages.versions import NEWEST_RULES, rules_of
 
 ORDINARY = [
@@ -28,6 +28,7 @@ VALUES = [
 
 def check(value):
     if (quick := read_common(value)) is not None:
+        quick = in_full(quick)
         for version in range(1, NEWEST_RULES + 1):
             full = decode(value, rules=rules_of(version))
             assert (type(quick), vars(quick), encode(quick)) == (type(full), vars(full), encode(full))

@@ -2,7 +2,7 @@
 
 from trueup.kafka.headers import SIGNATURE
 from trueup.messages.codec import MAX_RECORD_BYTES, Unreadable, decode
-from trueup.messages.common import read_common
+from trueup.messages.common import Common, in_full, read_common
 from trueup.messages.controls import Control
 from trueup.messages.envelopes import Headers
 from trueup.messages.internal import ORIGIN_HEADER, AnyEvent, Origin
@@ -34,6 +34,18 @@ def read_record(
 
     `rules` are the stage's at this record. A replay that pins them gives those that the worker had as `journal_rules`.
     """
+    event, origin, fault = read_lightly(value, headers, signature, rules, journal_rules)
+    return None if event is None else in_full(event), origin, fault
+
+
+def read_lightly(
+    value: bytes | None,
+    headers: Headers,
+    signature: str | None,
+    rules: Rules,
+    journal_rules: Rules | None = None,
+) -> tuple[AnyEvent | Common | None, Origin | None, str | None]:
+    """The same, for a caller that only hands the event to a stage."""
     origin, signed = None, False
     if headers:
         signed = is_signed(headers, signature)

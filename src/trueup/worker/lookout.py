@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
@@ -91,7 +92,8 @@ class Lookout:
         It compares offsets, so the broker's clock need not agree with this one.
         """
         source, since = self._source(shard), time.monotonic() - seconds
-        return any(at >= since and ends.get(source, math.inf) <= offset for at, ends in self._looks)
+        recent = takewhile(lambda look: look[0] >= since, reversed(self._looks))
+        return any(ends.get(source, math.inf) <= offset for _, ends in recent)
 
     async def run(self) -> None:
         try:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from trueup.core import Changes, Store, Table, open_stage
 from trueup.core.inspect import ControlsView, ShardSummary
 from trueup.log.changelog import Head
-from trueup.log.reading import read_record
+from trueup.log.reading import read_lightly
 from trueup.log.shards import Shard
 from trueup.messages import Enforce, Policy
 from trueup.messages.controls import Control
@@ -181,7 +181,7 @@ class Processor:
         deadline = clock() + _SLICE_SECONDS
         while waiting and len(taken) < most_records:
             raw = waiting[0]
-            event, origin, fault = read_record(raw.value, raw.headers, signature, stage.rules)
+            event, origin, fault = read_lightly(raw.value, raw.headers, signature, stage.rules)
             if event is not None:
                 if origin is not None and origin.topic == "cluster":
                     self._cluster_offset = max(self._cluster_offset, origin.offset + 1)

@@ -30,6 +30,7 @@ from trueup.messages import (
     Sync,
     Tick,
 )
+from trueup.messages.common import Common, in_full
 from trueup.messages.events import NodeKey
 from trueup.messages.internal import (
     AnyEvent,
@@ -69,8 +70,8 @@ class ClusterStage(Stage):
         self.state.scan(ScanKind.REVIEW, WatchedNode.TAG)
         self.state.scan(ScanKind.REVIEW, Witness.TAG)
 
-    def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
-        state = self.state
+    def _receive(self, event: AnyEvent | Common, origin: Origin | None) -> None:
+        state, event = self.state, in_full(event)
         if origin is None and (signature := event.__dict__.get("signed_with")):
             # It may have waited long in the nodes topic, and must not speak for the present.
             state.progress.event_time = clock.entered_at(state, signature.entered)

@@ -198,7 +198,9 @@ class Context:
 
     def pause_of(self, job: str | None, rules: tuple[PauseRule, ...] | None = None) -> PauseRule | None:
         rules = self.controls.pauses if rules is None else rules
-        return pause_of(rules, job, self.broker_time, self.gates.begun if self.gates else 0)
+        return (
+            pause_of(rules, job, self.broker_time, self.gates.begun if self.gates else 0) if rules else None
+        )
 
     def known_pauses(self) -> tuple[PauseRule, ...]:
         """Those that stand, and those that the owner has seen on their way."""

@@ -9,6 +9,7 @@ from typing import Any, Final
 from trueup.core.engine.context import Context, ScanKind
 from trueup.core.state import keys
 from trueup.core.state.shard import Budget, EarlyControl, Gates
+from trueup.messages.common import Common
 from trueup.messages.controls import Control, LevelRule, PauseRule
 from trueup.messages.events import Enforce, Pause
 from trueup.messages.internal import AnyEvent, Gate, Origin
@@ -95,7 +96,7 @@ def on_own_record(context: Context, gate: Gate) -> None:
         context.scan(ScanKind.RELEASE, keys.AWAITING_CATCH_UP)
 
 
-def drop_arrived(context: Context, gates: Gates, event: AnyEvent, origin: Origin | None) -> None:
+def drop_arrived(context: Context, gates: Gates, event: AnyEvent | Common, origin: Origin | None) -> None:
     """A control that has arrived speaks for itself. One that the cluster stage has passed over was stale."""
     if context.topic == "cluster":
         reached = context.progress.offset

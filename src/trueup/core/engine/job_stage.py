@@ -21,6 +21,7 @@ from trueup.core.state.shard import Budget, GivenFinding, Scan, Sweep
 from trueup.core.state.table import Table
 from trueup.core.state.witnesses import Sighting
 from trueup.messages import events
+from trueup.messages.common import AnyIntent, AnyStatus, Common, CommonIntent, CommonStatus, in_full
 from trueup.messages.internal import (
     AnyEvent,
     Barrier,
@@ -76,19 +77,23 @@ class JobStage(Stage):
             self.state.scan(ScanKind.REVIEW, bucket)
         self.state.scan(ScanKind.REFRESH, Job.TAG)
 
-    def _receive(self, event: AnyEvent, origin: Origin | None) -> None:
+    def _receive(self, event: AnyEvent | Common, origin: Origin | None) -> None:
+        state = self.state
         try:
-            self._dispatch(event, origin)
+            if type(event) is CommonIntent and state.is_home_of(event.job):
+                self._on_intent(event)
+            elif type(event) is CommonStatus and state.is_home_of(event.job or event.task):
+                self._on_status(event)
+            else:
+                self._dispatch(in_full(event), origin)
         except Exception as error:
-            failures.set_aside(self.state, getattr(event, "job", None), error)
+            failures.set_aside(state, getattr(event, "job", None), error)
 
     def _dispatch(self, event: AnyEvent, origin: Origin | None) -> None:
         state = self.state
         # The commonest events first.
-        if type(event) is events.Intent and state.is_home_of(job_name := event.job):
-            job = state.job(job_name)
-            if (attempt := intents.apply_intent(state, job, event)) is not None:
-                self._reconsider(job, attempt)
+        if type(event) is events.Intent and state.is_home_of(event.job):
+            self._on_intent(event)
         elif type(event) is events.Status and state.is_home_of(event.key):
             self._on_status(event)
         elif origin is not None and origin.topic == "cluster" and event.type in _BROADCASTS:
@@ -156,7 +161,12 @@ class JobStage(Stage):
             state.scan(ScanKind.REVIEW, Budget.TAG)
             state.scan(ScanKind.REVIEW, keys.OPEN_COMMANDS)
 
-    def _on_status(self, event: events.Status) -> None:
+    def _on_intent(self, event: AnyIntent) -> None:
+        job = self.state.job(event.job)
+        if (attempt := intents.apply_intent(self.state, job, event)) is not None:
+            self._reconsider(job, attempt)
+
+    def _on_status(self, event: AnyStatus) -> None:
         state = self.state
         job_name, task, number, reported, node = event.job, event.task, event.attempt, event.state, event.node
         if node is not None and state.rules.node_findings:

@@ -11,6 +11,7 @@ from trueup.core.engine.records import Effects, Health, Record
 from trueup.core.state import keys
 from trueup.core.state.base import Subject
 from trueup.core.state.shard import Scan
+from trueup.messages.common import Common
 from trueup.messages.controls import Control
 from trueup.messages.events import Enforce, Policy, Start
 from trueup.messages.internal import AnyEvent, Gate, Origin, Upgrade
@@ -57,7 +58,9 @@ class Stage(ABC):
         """
         return self.step_at(record.offset, record.time, record.event, record.origin, limit)
 
-    def step_at(self, offset: int, time: int, event: AnyEvent, origin: Origin | None, limit: int) -> bool:
+    def step_at(
+        self, offset: int, time: int, event: AnyEvent | Common, origin: Origin | None, limit: int
+    ) -> bool:
         """The same, for a caller to whom making a `Record` would be a tenth of the cost."""
         context = self._context
         progress = context.progress
@@ -162,7 +165,7 @@ class Stage(ABC):
     def _review_all(self) -> None: ...
 
     @abstractmethod
-    def _receive(self, event: AnyEvent, origin: Origin | None) -> None: ...
+    def _receive(self, event: AnyEvent | Common, origin: Origin | None) -> None: ...
 
     @abstractmethod
     def _visit(self, scan: Scan, row: Subject) -> None: ...
@@ -170,7 +173,7 @@ class Stage(ABC):
     @abstractmethod
     def _review(self, row: Subject) -> None: ...
 
-    def _apply(self, time: int, event: AnyEvent, origin: Origin | None) -> None:
+    def _apply(self, time: int, event: AnyEvent | Common, origin: Origin | None) -> None:
         context = self._context
         progress = context.progress
         if context.rules.steady_clock:

@@ -12,7 +12,7 @@ from trueup.core.state.base import EventOrder, order_of
 from trueup.core.state.footprints import Footprint, stored
 from trueup.core.state.jobs import Job
 from trueup.core.state.keys import falling, name
-from trueup.messages.events import Intent
+from trueup.messages.common import AnyIntent
 from trueup.messages.fields import Want
 from trueup.messages.internal import DamagedIntent
 from trueup.messages.text import clipped
@@ -20,7 +20,7 @@ from trueup.messages.text import clipped
 _WANTS: Final = get_args(Want)
 
 
-def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
+def apply_intent(state: JobContext, job: Job, event: AnyIntent) -> Attempt | None:
     """Returns the attempt, unless the intent changes nothing."""
     # Each read of a pydantic field costs as much as a call.
     want, epoch, number, node = event.want, event.epoch, event.attempt, event.node
@@ -93,7 +93,7 @@ def apply_intent(state: JobContext, job: Job, event: Intent) -> Attempt | None:
     return attempt
 
 
-def _shows_a_move(attempt: Attempt, overtaken: Intent) -> bool:
+def _shows_a_move(attempt: Attempt, overtaken: AnyIntent) -> bool:
     """A record that was overtaken still tells where the attempt was before."""
     return (
         attempt.former_node is None
@@ -182,7 +182,7 @@ def _take_want(state: JobContext, attempt: Attempt, want: Want, hold: bool) -> N
         attempt.want = "finished"
 
 
-def _note_highest(state: JobContext, job: Job, event: Intent) -> None:
+def _note_highest(state: JobContext, job: Job, event: AnyIntent) -> None:
     """An intent for a higher attempt finishes every lower one."""
     shared = state.task(job, event.task) if event.attempt else state.find_task(job, event.task)
     if shared is None or event.epoch < shared.epoch:

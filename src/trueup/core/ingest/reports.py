@@ -9,7 +9,8 @@ from trueup.core.state.attempts import Attempt, Claim
 from trueup.core.state.base import EventOrder
 from trueup.core.state.jobs import Job
 from trueup.core.state.shard import GivenFinding
-from trueup.messages.events import NoticeEvent, Status
+from trueup.messages.common import AnyStatus
+from trueup.messages.events import NoticeEvent
 from trueup.messages.fields import Outcome, TaskState
 from trueup.messages.reasons import FindingKind
 from trueup.messages.text import clipped
@@ -33,7 +34,7 @@ def is_recognised(
     return False
 
 
-def note_unattributed(state: JobContext, event: Status) -> None:
+def note_unattributed(state: JobContext, event: AnyStatus) -> None:
     about = f"task {event.attempt} {event.node!r} {event.task}"
     why = "its status names no job, so it is left alone"
     state.report_once(about, "unattributed", why, task=event.task, attempt=event.attempt, node=event.node)

@@ -56,7 +56,8 @@ def _for_job(
     review: Review, decision: Decision, job: str | None, settings: Settings
 ) -> tuple[Held | None, bool]:
     context, action, reason = review.context, decision.action, decision.reason
-    held = by_operator(action, reason, settings, level_of(context.controls.levels, job), _pause(review, job))
+    level = level_of(context.controls.levels, job) if context.controls.levels else None
+    held = by_operator(action, reason, settings, level, _pause(review, job))
     needs_approval = reason in settings.approve_reasons
     for control in context.gates.early if context.gates else ():
         if control.policy is not None:

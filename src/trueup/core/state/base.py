@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from trueup.core.state import keys
 from trueup.core.state.keys import Entry, name, rising
+from trueup.messages.common import Common
 from trueup.messages.events import BaseEvent
 from trueup.messages.fields import Action
 from trueup.messages.times import to_micros
@@ -53,7 +54,7 @@ class EventOrder(Struct, frozen=True, array_like=True, gc=False):
         return self.time < known.time if newer is None else not newer
 
 
-def order_of(event: BaseEvent, time: int, epoch: int = 0) -> EventOrder:
+def order_of(event: BaseEvent | Common, time: int, epoch: int = 0) -> EventOrder:
     return EventOrder(time, epoch, event.seq, None if event.at is None else to_micros(event.at))
 
 

@@ -68,12 +68,12 @@ class Table:
             self._cache[key] = _Cached(row)
         else:
             cached.row = row
-        self._unindexed[id(row)] = row
+        self._unindexed[_identity(row)] = row
         self._ordering.add(bucket, suffix)
         return row
 
     def save(self, row: Row) -> None:
-        self._unindexed[id(row)] = row
+        self._unindexed[_identity(row)] = row
 
     def delete(self, row: Row) -> None:
         bucket, suffix = row.bucket(), row.suffix()
@@ -152,6 +152,11 @@ class Table:
     def _forget_names(self) -> None:
         for rows in self._by_name.values():
             rows.clear()
+
+
+def _identity(row: Row) -> int:
+    """Without an address's last bits, which are all zero and would crowd a dict's slots."""
+    return id(row) >> 4
 
 
 def _has(entries: tuple[Entry, ...], bucket: bytes, suffix: bytes) -> bool:
