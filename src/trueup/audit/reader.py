@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from trueup.audit.evidence import Raw
 from trueup.errors import TrueupError
-from trueup.kafka.aiokafka_patches import AS_PARSED
+from trueup.kafka.aiokafka_patches import AS_PARSED, ASKS_SOON
 from trueup.kafka.connection import Connection, close
 from trueup.kafka.topics import partition_counts
 
@@ -36,7 +36,7 @@ def open_reader(
 
     async def start(isolation: str) -> AIOKafkaConsumer:
         consumer = connection.new_consumer(
-            isolation_level=isolation, auto_offset_reset="none", fetch_max_wait_ms=5, **AS_PARSED
+            isolation_level=isolation, auto_offset_reset="none", fetch_max_wait_ms=5, **AS_PARSED, **ASKS_SOON
         )
         consumers.append(consumer)
         await connection.start(consumer)

@@ -28,6 +28,9 @@ AS_PARSED = {"key_deserializer": _as_parsed}
 Copying each record, as aiokafka otherwise does, costs several times as much as parsing it.
 """
 
+ASKS_SOON = {"retry_backoff_ms": 5}
+"""aiokafka waits this long before it lists the offsets of each topic that it is not yet reading."""
+
 
 def _contains_abort_marker(_: object, batch: Any) -> bool:
     """Compaction may leave a marker's batch empty (KAFKA-7467), on which aiokafka would raise."""

@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 
 from trueup.core import Layout
 from trueup.errors import TrueupError
+from trueup.kafka.aiokafka_patches import ASKS_SOON
 from trueup.kafka.connection import Connection
 from trueup.kafka.partitioning import job_partitioner
 from trueup.log.shards import CLUSTER, Shard
@@ -28,7 +29,7 @@ _BATCH = 5000
 async def open_link(connection: Connection) -> AsyncIterator["Link"]:
     """Any failure of Kafka within the block comes out as a TrueupError."""
     try:
-        async with connection.admin() as admin, connection.consumer() as consumer:
+        async with connection.admin() as admin, connection.consumer(**ASKS_SOON) as consumer:
             # Asking for a topic by name would make a default broker create it. One that lacks a leader still
             # counts: a pause must go out while part of Kafka is down.
             counts = {each["topic"]: len(each["partitions"]) for each in await admin.describe_topics()}

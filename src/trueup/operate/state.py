@@ -184,6 +184,10 @@ class State:
                 del self.witnesses[old.node]
         if view is None:
             return
+        if isinstance(view, TaskView):
+            if view.verdict != "over" or view.commands or view.holds:
+                self._put_task(shard, key, view)
+            return
         if isinstance(view, JobView):
             self.jobs[view.job] = view
         elif isinstance(view, NodeView):
@@ -195,20 +199,25 @@ class State:
                 return
         elif not (tally_of(view) or view.commands or view.holds or getattr(view, "gave_up", False)):
             return
-        if isinstance(view, TaskView):
-            # A million tasks name few jobs and nodes.
-            view = structs.replace(view, job=sys.intern(view.job), node=view.node and sys.intern(view.node))
-            self.tasks[key] = view
-            if view.verdict in DRIFTS:
-                self.drifted[key] = view
-            if view.reused or view.unreadable:
-                self.left_alone[key] = view
-        else:
-            self._others[key] = view
-        if view.commands and any(command.state == "stuck" for command in view.commands):
-            self.stuck[key] = shard, view
-        if any(command.held_by for command in view.commands):
-            self._withholding[key] = view
+        self._others[key] = view
+        self._note(shard, key, view)
+
+    def _put_task(self, shard: Shard, key: bytes, view: TaskView) -> None:
+        # A million tasks name few jobs and nodes.
+        view = structs.replace(view, job=sys.intern(view.job), node=view.node and sys.intern(view.node))
+        self.tasks[key] = view
+        if view.verdict in DRIFTS:
+            self.drifted[key] = view
+        if view.reused or view.unreadable:
+            self.left_alone[key] = view
+        self._note(shard, key, view)
+
+    def _note(self, shard: Shard, key: bytes, view: View) -> None:
+        for command in view.commands:
+            if command.state == "stuck":
+                self.stuck[key] = shard, view
+            if command.held_by:
+                self._withholding[key] = view
         self._count(view, 1)
 
     def _count(self, view: View, sign: int) -> None:
@@ -218,11 +227,13 @@ class State:
                 _add(self._tallies[view.job], tally, sign)
                 for node in (view.node, *getattr(view, "also_on", ())) if tally in DRIFTS else ():
                     _add(self.drifted_on, node, sign)
-        if isinstance(view, TaskView) and view.unheard and view.node is not None:
-            _add(self.unheard, view.node, sign)
-        if isinstance(view, TaskView) and view.is_alive:
-            for node in (view.node, *view.also_on):
-                _add(self.alive_on, node, sign)
+        if isinstance(view, TaskView):
+            if view.unheard and view.node is not None:
+                _add(self.unheard, view.node, sign)
+            if view.is_alive:
+                _add(self.alive_on, view.node, sign)
+                for node in view.also_on:
+                    _add(self.alive_on, node, sign)
         for command in view.commands:
             _add(self.commands, (command.state, command.action, command.reason), sign)
             if command.held_by:
@@ -232,7 +243,7 @@ class State:
 
 
 def _add(counter: Counter[K], key: K, sign: int) -> None:
-    if total := counter[key] + sign:
+    if total := counter.get(key, 0) + sign:
         counter[key] = total
     else:
         del counter[key]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from trueup.audit.explain.narrator import Narrator
-from trueup.core import Effects, Record, Stage
+from trueup.core import Record, Stage
 from trueup.core.inspect import WatchedTable
 
 _ITEMS_AT_ONCE = 20
@@ -25,23 +25,30 @@ class Watch:
         done = False
         while not done:
             done = self._stage.advance(offset, time, 1)
-            self._show(self._stage.take_effects())
+            self._show()
 
     def process(self, record: Record) -> None:
         self.advance(record.offset, record.time)
         self._narrator.record_arrives(record)
         if self._narrator.is_of_another_job(record):
             # Nearly all are, and need not be followed so closely.
-            for effects in self._stage.process(record, _ITEMS_AT_ONCE):
-                self._show(effects)
+            self._finish(record, _ITEMS_AT_ONCE)
             return
         # With no work allowed, the first slice shows what the record alone changes.
-        self._show(next(self._stage.process(record, 0)))
-        for effects in self._stage.process(record, 1):
-            self._show(effects)
+        self._stage.step(record, 0)
+        self._show()
+        self._finish(record, 1)
         self._narrator.record_done()
 
-    def _show(self, effects: Effects) -> None:
-        if (touched := self._table.take_touched()) or effects.commands or effects.findings:
-            self._narrator.see(touched, effects)
+    def _finish(self, record: Record, items_at_once: int) -> None:
+        done = False
+        while not done:
+            done = self._stage.step(record, items_at_once)
+            self._show()
+
+    def _show(self) -> None:
+        if (touched := self._table.take_touched()) or self._stage.has_effects:
+            effects = self._stage.take_effects()
+            if touched or effects.commands or effects.findings:
+                self._narrator.see(touched, effects)
         self._rest()
