@@ -178,12 +178,12 @@ class Bench:
         rounds = [[await timed(self.scaled(events)) for timed in timers] for _ in self.runs]
         return list(zip(*rounds, strict=True))
 
-    async def fill(self, tasks, shape="mixed", purpose="tasks"):
+    async def fill(self, tasks, shape="mixed", purpose="tasks", load=Load):
         """A cluster with that many running tasks, and one worker."""
         name = f"{purpose}-{tasks}-{shape}" + "-released" * bool(self.release)
         cluster, new = self.clusters.get(name), name not in self.clusters
         if new:
-            cluster = self.clusters[name] = Cluster(self, name, Load(tasks, shape))
+            cluster = self.clusters[name] = Cluster(self, name, load(tasks, shape))
             await ensure_topics(cluster.connection)
         for worker in cluster.workers[1:]:
             cluster.stop(worker)

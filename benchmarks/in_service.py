@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import time
+from contextlib import asynccontextmanager
 from statistics import median, quantiles
 
 from against_peers import EVENTS, TASKS
@@ -108,6 +109,19 @@ async def second_worker(bench):
     yield Row("Two workers, each the other's standby", result)
 
 
+@asynccontextmanager
+async def job_stages_stalled(cluster):
+    """An open transaction hides the forwards from the job stages, which leaves the cluster stage to work alone."""
+    options = {"transactional_id": "stall", "transaction_timeout_ms": 900_000}
+    async with cluster.connection.producer(**options) as producer:
+        await producer.begin_transaction()
+        for topic, partition in partitions_of(cluster.topics.events):
+            await producer.send_and_wait(topic, b"", partition=partition)
+        yield
+        await producer.abort_transaction()
+    await cluster.settle()
+
+
 async def cluster_stage(bench):
     cluster = await bench.only(bench.scaled(TASKS), purpose="nodes")
     nodes = bench.scaled(NODES)
@@ -117,16 +131,8 @@ async def cluster_stage(bench):
     beats = [await cluster.timed(heartbeats) for _ in bench.runs]
     yield throughput(f"The cluster stage: heartbeats of {nodes:,} nodes", beats)
     both = [await cluster.timed(inventories) for _ in bench.runs]
-    # An open transaction hides the forwards from the job stages, which leaves the cluster stage to work alone.
-    async with cluster.connection.producer(
-        transactional_id="stall", transaction_timeout_ms=900_000
-    ) as producer:
-        await producer.begin_transaction()
-        for topic, partition in partitions_of(cluster.topics.events):
-            await producer.send_and_wait(topic, b"", partition=partition)
+    async with job_stages_stalled(cluster):
         alone = [await cluster.timed(inventories, ["cluster"]) for _ in bench.runs]
-        await producer.abort_transaction()
-    await cluster.settle()
     yield throughput(f"The cluster stage: inventories of {TASKS_PER_NODE} tasks", alone)
     yield throughput("Those inventories, which agree with the rows, through both stages", both, 600)
 

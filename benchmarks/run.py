@@ -26,6 +26,7 @@ from cluster import Bench
 from in_service import cluster_stage, failover, latency, second_worker, traffic
 from stopping import pause
 from table import HEADER
+from with_witnesses import witnesses
 
 from tests.support.released import checkout
 from trueup import compiled
@@ -45,7 +46,13 @@ STAGES = [
         "rebuild": rebuild,
         "checkpoint": checkpoint,
     },
-    {"retention": retention, "one-job": partial(growth, shape="one"), "pause": pause, "replay": replay},
+    {
+        "witnesses": witnesses,
+        "retention": retention,
+        "one-job": partial(growth, shape="one"),
+        "pause": pause,
+        "replay": replay,
+    },
 ]
 NAMES = ["peers", *(name for stage in STAGES for name in stage)]
 # The first release has no bridge of this kind and no pause that stops. `shadow` costs it what `policy` does.
