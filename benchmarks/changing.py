@@ -73,8 +73,7 @@ async def storm(bench):
     log_before, tenth = worker.log, len(load.nodes) // 10
     noting, seconds = [], []
     for run in bench.long_runs:
-        # From the end, since later measures need their kills on the first node.
-        nodes = load.nodes[::-1][run * tenth : (run + 1) * tenth]
+        nodes = load.nodes[run * tenth : (run + 1) * tenth]
         lost = {entry["task"] for node in nodes for entry in load.inventory(node)["tasks"]}
         async with watching(cluster.connection, cluster.topics.actions) as seen:
             downs = await cluster.timed({"type": "node", "node": node, "state": "down"} for node in nodes)

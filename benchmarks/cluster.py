@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import re
 import time
 from asyncio.subprocess import PIPE
@@ -29,6 +30,7 @@ from trueup.kafka.connection import Connection
 from trueup.kafka.local import LocalBroker
 from trueup.kafka.topics import ensure_topics
 
+_RESTING_SHARE = 0.3
 _serial = itertools.count()
 
 
@@ -109,6 +111,14 @@ class Cluster:
         }
         for stage in stages:
             await self._kafka.committed(self.connection.prefix, inputs[stage], self.workers)
+
+    async def come_to_rest(self):
+        """Filling leaves timers and a sync to work through, and a start leaves checkpoints to write."""
+        spent = math.inf
+        while spent > _RESTING_SHARE:
+            before = self.cpu_seconds
+            await asyncio.sleep(1)
+            spent = self.cpu_seconds - before
 
     @property
     def cpu_seconds(self):
@@ -193,6 +203,7 @@ class Bench:
         if new:
             await cluster.send(cluster.load.snapshot())
         await cluster.settle()
+        await cluster.come_to_rest()
         return cluster
 
     async def only(self, *description, **more):

@@ -32,7 +32,7 @@ from tests.support.released import checkout
 from trueup import compiled
 from trueup.kafka.distribution import KAFKA_VERSION
 
-# Those of one stage share a cluster. A restart comes last, since the worker then writes checkpoints.
+# Those of one stage share a cluster. What rewrites many rows comes last, since it lengthens a rebuild.
 STAGES = [
     {"latency": latency, "bridge": custom_bridge, "second-worker": second_worker, "failover": failover},
     {"answers": answers, "traffic": traffic, "cluster-stage": cluster_stage, "audit": audit},
@@ -40,11 +40,11 @@ STAGES = [
         "growth": growth,
         "memory": memory,
         "idle": idle,
+        "rebuild": rebuild,
+        "checkpoint": checkpoint,
         "shadow": shadow,
         "policy": policy,
         "storm": storm,
-        "rebuild": rebuild,
-        "checkpoint": checkpoint,
     },
     {
         "witnesses": witnesses,
