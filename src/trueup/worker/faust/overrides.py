@@ -33,7 +33,8 @@ logging.getLogger(__name__).setLevel(logging.WARNING)
 
 _FETCH_RECORDS = 10_000
 # In a steady flow, a few records cost nearly as much to fetch and hand on as a few hundred do.
-_FETCH_GAP_SECONDS = 0.015
+# A shorter gap speeds a kill in a light flow, and slows it by more in a heavy one.
+_FETCH_GAP_SECONDS = 0.04
 _FLOWING_RECORDS = 20
 _LEAVE_SECONDS = 3
 # Asking aiokafka for no partition means all of them, and not asking at all ends the membership.
