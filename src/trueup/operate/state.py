@@ -185,7 +185,7 @@ class State:
         if view is None:
             return
         if isinstance(view, TaskView):
-            if view.verdict != "over" or view.commands or view.holds:
+            if _matters(view):
                 self._put_task(shard, key, view)
             return
         if isinstance(view, JobView):
@@ -197,7 +197,7 @@ class State:
         elif isinstance(view, SightingView):
             if view.drift_since is None:
                 return
-        elif not (tally_of(view) or view.commands or view.holds or getattr(view, "gave_up", False)):
+        elif not _matters(view):
             return
         self._others[key] = view
         self._note(shard, key, view)
@@ -240,6 +240,10 @@ class State:
                 _add(self.held, (command.held_by, view.job), sign)
         for hold in view.holds:
             _add(self.held, (hold, view.node if hold == "not_fenced" else view.job), sign)
+
+
+def _matters(view: View) -> bool:
+    return bool(tally_of(view) or view.commands or view.holds or getattr(view, "gave_up", False))
 
 
 def _add(counter: Counter[K], key: K, sign: int) -> None:
