@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Final
 
 from trueup.core.engine import clock, gates
@@ -44,12 +44,6 @@ class Stage(ABC):
         self._pinned = pinned
         if version != self.rules.version:
             self._switch(version)
-
-    def process(self, record: Record, limit: int) -> Iterator[Effects]:
-        """Yields what each slice of a record's work leads to. The table may be flushed in between."""
-        while not self.step(record, limit):
-            yield self.take_effects()
-        yield self.take_effects()
 
     def step(self, record: Record, limit: int = UNLIMITED) -> bool:
         """Process one record. False means that `limit` items of work were done: call again with the same record.
